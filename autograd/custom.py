@@ -1,0 +1,82 @@
+"""`custom_op`: a user's own fused op."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .node import Node
+from .op import Kernel, Op
+from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, shape_of
+from .ops.elementwise import absorb
+
+
+def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -> Op:
+    """Declare an op that is one node in the graph, with gradient rules of your own.
+
+    `forward(*inputs)` computes it. There is one rule for each input, `rule(g, out, *inputs)`,
+    which returns the upstream gradient `g` times the local derivative; or None for an input with
+    no gradient. Keyword arguments of a call reach all of them. Written with operators and `ag.*`
+    or `np.*` functions, they also serve higher derivatives, `jit`, `gradcheck` and `explain`.
+
+    >>> cube = custom_op(lambda x: x**3, lambda g, out, x: 3 * g * x**2, name="cube")
+    """
+    title = name or getattr(forward, "__name__", "<lambda>").replace("<lambda>", "custom")
+    if not rules or not all(callable(f) for f in (forward, *filter(None, rules))):
+        raise TypeError(f"{title}: custom_op takes a forward function, then a rule for each input")
+
+    def checked_forward(*inputs: Number, **params: Any) -> Number:
+        if len(inputs) != len(rules):
+            raise TypeError(f"{title}: got {len(inputs)} inputs, but has rules for {len(rules)}")
+        out = as_operand(_run(forward, inputs, params), title)
+        if isinstance(out, Node) and not any(isinstance(x, Node) for x in inputs):
+            raise TypeError(f"{title}: its forward uses a node that is not one of its inputs")
+        return out.copy() if type(out) is np.ndarray else out  # it may reuse a buffer
+
+    def checked(position: int, rule: Kernel) -> Kernel:
+        def checked_rule(g: Number, out: Number, *inputs: Number, **params: Any) -> Number:
+            about = f"{title}: the rule for input {position}"
+            part = as_operand(_run(rule, (g, out, *inputs), params), about)
+            got, wanted = shape_of(part), shape_of(inputs[position])
+            if got != wanted and not _broadcasts(part, position, inputs, out):
+                raise ValueError(f"{about} returned shape {got}; that input has shape {wanted}")
+            part = part.copy() if type(part) is np.ndarray else part
+            return absorb(g, part) if got == shape_of(out) else part
+
+        return checked_rule
+
+    checked_rules = [rule and checked(position, rule) for position, rule in enumerate(rules)]
+    return Op(title, checked_forward, *checked_rules, kind="custom", doc=forward.__doc__)
+
+
+def _broadcasts(part: Number, position: int, inputs: Sequence[Number], out: Number) -> bool:
+    """Whether `part` is a plain 0, or has a shape to which the op broadcast this input."""
+    if type(part) in PYTHON_NUMBERS and part == 0:
+        return True
+    for shapes in ([shape_of(out)], [shape_of(x) for x in inputs]):
+        try:
+            if shape_of(part) == np.broadcast_shapes(shape_of(inputs[position]), *shapes):
+                return shape_of(part) in shapes or len(shapes) > 1
+        except ValueError:
+            continue
+    return False
+
+
+def _run(function: Kernel, operands: Sequence[Number], params: dict[str, Any]) -> Number:
+    def guarded(*inputs: Number) -> Number:
+        # NumPy's floats give inf and NaN where Python's raise; but they would promote float32.
+        if not any(type(x) is np.ndarray for x in inputs):
+            inputs = tuple(np.float64(x) if type(x) is float else x for x in inputs)
+        return function(*map(_read_only, inputs), **params)
+
+    special = [x for x in operands if isinstance(x, Operand)]
+    if not special:
+        return guarded(*operands)
+    return max(special, key=lambda x: x._rank)._call(guarded, operands)
+
+
+def _read_only(x: Number) -> Number:
+    if type(x) is np.ndarray:
+        x = x.view()
+        x.flags.writeable = False  # the graph shares this array
+    return x

@@ -1,0 +1,355 @@
+"""Sigmoid, softmax and cross-entropy, each as one node with its analytic gradient.
+
+The gradients are the textbook's, σ - t and q - 1(y, j), arranged so that nothing cancels: a
+confident, correct prediction keeps its tiny gradient. `composed` has the same functions as graphs.
+
+Notation: z logits, t targets, y class labels, q = softmax(z), g the upstream gradient.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+from . import targets
+from .op import Op
+from .operand import Number, dtype_of, shape_of
+from .ops.elementwise import absorb, astype, exp, expm1, log1p, relu, times, where
+from .ops.indexing import overwrite, pick
+from .ops.logic import constant, isfinite
+from .ops.reductions import Axis, max, sum
+from .ops.shapes import moveaxis, squeeze
+from .scalars import Scalars, as_logits, as_values
+
+__all__ = [
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "log_sigmoid",
+    "log_softmax",
+    "logsumexp",
+    "sigmoid",
+    "softmax",
+    "softplus",
+]
+
+Fused = partial(Op, kind="fused")
+
+
+def _apply(op: Op, z: Number, *others: Number, **params: Any) -> Number:
+    if isinstance(z, Scalars):
+        return as_values(op(z) if op.elementwise else z.as_one_node(op, *others, **params))
+    return op(z, *others, **params)
+
+
+def _share(g: Number, reduction: str, losses: int, count: Number = None) -> Number:
+    """The gradient that reaches each of the losses before they are reduced."""
+    return g / (losses if count is None else count) if reduction == "mean" else g
+
+
+# Sigmoid and binary cross-entropy
+
+_sigmoid: Op = Fused(
+    "sigmoid",
+    lambda z: 1 / (1 + exp(-z)),  # where exp overflows, the answer is 0 all the same
+    lambda g, out, z: g * out * _sigmoid(-z),  # σ(1 - σ), with 1 - σ(z) as σ(-z)
+    elementwise=True,
+)
+_softplus = Fused(
+    "softplus",
+    lambda z: relu(z) + log1p(exp(-abs(z))),
+    lambda g, out, z: g * _sigmoid(z),
+    elementwise=True,
+)
+_log_sigmoid = Fused(
+    "log_sigmoid", lambda z: -_softplus(-z), lambda g, out, z: g * _sigmoid(-z), elementwise=True
+)
+
+
+def _scaled(weight: Number, x: Number) -> Number:
+    return x if type(weight) is float and weight == 1 else times(weight, x)
+
+
+def _binary_losses(z: Number, t: Number, pos_weight: Number) -> Number:
+    # t softplus(-z) + (1 - t) softplus(z); `times` makes 0 * inf the limit, 0.
+    return times(_scaled(pos_weight, t), _softplus(-z)) + times(1 - t, _softplus(z))
+
+
+def _binary_forward(
+    z: Number, t: Number, weight: Number = 1.0, pos_weight: Number = 1.0, *, reduction: str
+) -> Number:
+    return targets.reduce(_scaled(weight, _binary_losses(z, t, pos_weight)), reduction)
+
+
+def _binary_rule(derivative: Any) -> Any:
+    def rule(
+        g: Number,
+        out: Number,
+        z: Number,
+        t: Number,
+        weight: Number = 1.0,
+        pos_weight: Number = 1.0,
+        *,
+        reduction: str,
+    ) -> Number:
+        share = _share(g, reduction, math.prod(shape_of(z)))
+        return times(share, derivative(z, t, weight, pos_weight))
+
+    return rule
+
+
+_binary_cross_entropy = Fused(
+    "binary_cross_entropy_with_logits",
+    _binary_forward,
+    # σ - t, as (1 - t) σ(z) - t σ(-z)
+    _binary_rule(
+        lambda z, t, w, p: _scaled(w, (1 - t) * _sigmoid(z) - _scaled(p, t) * _sigmoid(-z))
+    ),
+    _binary_rule(lambda z, t, w, p: _scaled(w, _scaled(p - 1, _softplus(-z)) - z)),
+    _binary_rule(lambda z, t, w, p: _binary_losses(z, t, p)),
+    _binary_rule(lambda z, t, w, p: times(w * t, _softplus(-z))),
+)
+
+
+def sigmoid(z: Number) -> Number:
+    """σ(z) = 1 / (1 + exp(-z)). Its derivative is σ(1 - σ)."""
+    return _apply(_sigmoid, as_logits(z, "sigmoid"))
+
+
+def log_sigmoid(z: Number) -> Number:
+    """log σ(z). Its derivative is 1 - σ."""
+    return _apply(_log_sigmoid, as_logits(z, "log_sigmoid"))
+
+
+def softplus(z: Number) -> Number:
+    """log(1 + exp(z)). Its derivative is σ."""
+    return _apply(_softplus, as_logits(z, "softplus"))
+
+
+def binary_cross_entropy_with_logits(
+    z: Number,
+    t: Number,
+    *,
+    weight: Number = None,
+    pos_weight: Number = None,
+    reduction: str = "mean",
+) -> Number:
+    """-[t log σ(z) + (1 - t) log(1 - σ(z))] for targets t in [0, 1]. Its gradient is σ - t.
+
+    `weight` scales each loss, and `pos_weight` its first term. `reduction` is "mean", "sum" or
+    "none".
+    """
+    name = _binary_cross_entropy.name
+    targets.check_reduction(reduction, name)
+    z = as_logits(z, name)
+    inputs = [targets.binary(t, z, name)]
+    if weight is not None or pos_weight is not None:
+        inputs += [targets.entry_weights(w, z, name) for w in (weight, pos_weight)]
+    return _apply(_binary_cross_entropy, z, *inputs, reduction=reduction)
+
+
+# Softmax. Subtracting the largest logit changes nothing but the range, so it has no gradient.
+
+
+def _largest(z: Number, axis: Axis) -> Number:
+    return max(constant(z), axis, keepdims=True)
+
+
+def _log_sum(shifted: Number, axis: Axis) -> Number:
+    """log Σ exp(shifted). The largest term is 1: leave it out, and log1p keeps the others."""
+    top = astype(shifted == 0, dtype_of(shifted))
+    ties = sum(top, axis, keepdims=True) - 1
+    return log1p(sum(exp(shifted) - top, axis, keepdims=True) + ties)
+
+
+def _softmax_forward(z: Number, axis: Axis) -> Number:
+    e = exp(z - _largest(z, axis))
+    return e / sum(e, axis, keepdims=True)
+
+
+def _softmax_rule(g: Number, q: Number, z: Number, axis: Axis) -> Number:
+    # q (g - Σ g q) is the same for g plus any constant. Measure g from the dominant class, if
+    # there is one, and that class's entry does not cancel.
+    g = g - sum(times(q > 0.6, g), axis, keepdims=True)
+    return times(q, g - sum(times(q, g), axis, keepdims=True))
+
+
+def _log_softmax_forward(z: Number, axis: Axis) -> Number:
+    shifted = z - _largest(z, axis)
+    return shifted - _log_sum(shifted, axis)
+
+
+def _log_softmax_rule(g: Number, log_q: Number, z: Number, axis: Axis) -> Number:
+    # g - q Σg. For a dominant class that is g (1 - q) - q Σ(the other g), with 1 - q from expm1.
+    q = _softmax(z, axis=axis)
+    dominant = q > 0.6
+    others = sum(where(dominant, 0.0, g), axis, keepdims=True)
+    return where(dominant, -g * expm1(log_q) - q * others, g - q * sum(g, axis, keepdims=True))
+
+
+def _logsumexp_forward(z: Number, axis: Axis, keepdims: bool) -> Number:
+    largest = _largest(z, axis)
+    shift = where(isfinite(largest), largest, 0.0)
+    out = shift + _log_sum(z - shift, axis)
+    return out if keepdims else squeeze(out, axis)
+
+
+def _logsumexp_rule(g: Number, out: Number, z: Number, axis: Axis, keepdims: bool) -> Number:
+    largest = _largest(z, axis)
+    g = g.reshape(largest.shape) if shape_of(g) else g
+    return times(largest != -math.inf, g * _softmax(z, axis=axis))
+
+
+_softmax: Op = Fused("softmax", _softmax_forward, _softmax_rule)
+_log_softmax = Fused("log_softmax", _log_softmax_forward, _log_softmax_rule)
+_logsumexp = Fused("logsumexp", _logsumexp_forward, _logsumexp_rule)
+
+
+def softmax(z: Number, axis: Axis = -1) -> Number:
+    """q = exp(z) / Σ exp(z) along `axis`. Its Jacobian is qᵢ(δᵢⱼ - qⱼ)."""
+    return _apply(_softmax, as_logits(z, "softmax"), axis=axis)
+
+
+def log_softmax(z: Number, axis: Axis = -1) -> Number:
+    """log q = z - log Σ exp(z) along `axis`."""
+    return _apply(_log_softmax, as_logits(z, "log_softmax"), axis=axis)
+
+
+def logsumexp(z: Number, axis: Axis = -1, keepdims: bool = False) -> Number:
+    """log Σ exp(z) along `axis`. Its gradient is softmax(z)."""
+    return _apply(_logsumexp, as_logits(z, "logsumexp"), axis=axis, keepdims=keepdims)
+
+
+# Categorical cross-entropy
+
+
+class _Terms(NamedTuple):
+    """Softmax's terms, with the true class kept apart from the others."""
+
+    true_logit: Number  # z_y - max z
+    others: Number  # exp(z - max z), with 0 for the true class
+    rest: Number  # their sum
+
+    def losses(self) -> Number:
+        """-log q_y = log(rest + exp(true_logit)) - true_logit."""
+        return log1p(self.rest + expm1(self.true_logit)) - self.true_logit
+
+
+def _terms(z: Number, y: Number, *_: Number, axis: int, reduction: str) -> _Terms:
+    z = moveaxis(z, axis, -1)
+    shifted = z - _largest(z, -1)
+    true_logit = pick(shifted, y)
+    others = overwrite(exp(shifted), y, 0.0)
+    return _Terms(true_logit, others, sum(others, -1, keepdims=True))
+
+
+def _row_share(g: Number, z: Number, axis: int, reduction: str, count: Number) -> Number:
+    rows = math.prod(z.shape[:axis] + z.shape[axis + 1 :])
+    return g[..., None] if shape_of(g) else _share(g, reduction, rows, count)
+
+
+def _labels_forward(
+    z: Number,
+    y: Number,
+    weights: Number = None,
+    count: Number = None,
+    *,
+    work: _Terms,
+    axis: int,
+    reduction: str,
+) -> Number:
+    losses = work.losses() if weights is None else times(weights, work.losses())
+    return targets.reduce(losses[..., 0], reduction, count)
+
+
+def _labels_rule(
+    g: Number,
+    out: Number,
+    z: Number,
+    y: Number,
+    weights: Number = None,
+    count: Number = None,
+    *,
+    work: _Terms,
+    axis: int,
+    reduction: str,
+) -> Number:
+    # q - 1(y, j), with the true class's q - 1 as minus the sum of the others.
+    scale = _row_share(g, z, axis, reduction, count) / (work.rest + exp(work.true_logit))
+    scale = scale if weights is None else scale * weights
+    gradient = overwrite(work.others * scale, y, -work.rest * scale)
+    return moveaxis(gradient if weights is None else absorb(weights, gradient), -1, axis)
+
+
+def _soft_forward(
+    z: Number, t: Number, count: Number = None, *, work: Number, axis: int, reduction: str
+) -> Number:
+    return targets.reduce(0.0 - sum(times(t, work), -1), reduction, count)
+
+
+def _soft_rule(
+    g: Number,
+    out: Number,
+    z: Number,
+    t: Number,
+    count: Number = None,
+    *,
+    work: Number,
+    axis: int,
+    reduction: str,
+) -> Number:
+    # q Σt - t is what log-softmax makes of an upstream gradient of -t.
+    share = _row_share(g, z, axis, reduction, count)
+    gradient = _log_softmax_rule(-t, work, moveaxis(z, axis, -1), -1) * share
+    return moveaxis(absorb(sum(t, -1, keepdims=True), gradient), -1, axis)
+
+
+def _count_rule(g: Number, out: Number, *inputs: Number, reduction: str, **_: Any) -> Number:
+    return -g * out / inputs[-1] if reduction == "mean" else None
+
+
+_label_cross_entropy = Fused(
+    "cross_entropy",
+    _labels_forward,
+    _labels_rule,
+    None,
+    lambda g, out, z, y, weights, count, work, axis, reduction: (
+        _row_share(g, z, axis, reduction, count) * work.losses()
+    ),
+    _count_rule,
+    work=_terms,
+)
+_soft_cross_entropy = Fused(
+    "cross_entropy",
+    _soft_forward,
+    _soft_rule,
+    lambda g, out, z, t, count=None, *, work, axis, reduction: (
+        -_row_share(g, z, axis, reduction, count) * work
+    ),
+    _count_rule,
+    work=lambda z, *_, axis, reduction: _log_softmax(moveaxis(z, axis, -1), axis=-1),
+)
+
+
+def cross_entropy(
+    z: Number,
+    y: Number,
+    *,
+    axis: int | None = None,
+    weight: Number = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    reduction: str = "mean",
+) -> Number:
+    """-log softmax(z)[y]. Its gradient is q - 1(y, j).
+
+    `y` holds a class label for each row or, if it has the logits' shape, soft targets t; the
+    gradient is then q Σt - t. `axis` holds the classes, and is required above two dimensions.
+    `weight` (one for each class), `ignore_index`, `label_smoothing` and `reduction` are PyTorch's.
+    """
+    targets.check_reduction(reduction, "cross_entropy")
+    z = as_logits(z, "cross_entropy")
+    axis, labels, soft, weights, count = targets.classes(
+        z, y, "cross_entropy", axis, weight, ignore_index, label_smoothing
+    )
+    op = _soft_cross_entropy if labels is None else _label_cross_entropy
+    inputs = [x for x in (labels, soft, weights, count) if x is not None]
+    return _apply(op, z, *inputs, axis=axis, reduction=reduction)

@@ -1,0 +1,43 @@
+"""Ops with no gradient. They give plain data even when they are given nodes."""
+
+import math
+import operator
+
+import numpy as np
+
+from ..op import Kernel, Op
+from ..operand import Number
+
+
+def _op(name: str, scalar: Kernel | None = None, symbol: str | None = None) -> Op:
+    return Op(name, getattr(np, name), scalar=scalar, symbol=symbol, elementwise=True)
+
+
+less = _op("less", operator.lt, "<")
+less_equal = _op("less_equal", operator.le, "<=")
+greater = _op("greater", operator.gt, ">")
+greater_equal = _op("greater_equal", operator.ge, ">=")
+equal = _op("equal", operator.eq, "==")
+not_equal = _op("not_equal", operator.ne, "!=")
+bitwise_and = _op("bitwise_and", operator.and_, "&")
+bitwise_or = _op("bitwise_or", operator.or_, "|")
+bitwise_xor = _op("bitwise_xor", operator.xor, "^")
+right_shift = _op("right_shift", operator.rshift, ">>")
+invert = _op("invert")
+floor = _op("floor", lambda x: float(math.floor(x)))
+sign = _op("sign", lambda x: float((x > 0) - (x < 0)) if x == x else x)
+
+# The same numbers, cut off from the graph.
+constant = Op("constant", lambda x: x, elementwise=True, kind="derived")
+
+
+def isnan(x: Number) -> Number:
+    return not_equal(x, x)
+
+
+def isinf(x: Number) -> Number:
+    return equal(x, math.inf) | equal(x, -math.inf)
+
+
+def isfinite(x: Number) -> Number:
+    return less(x, math.inf) & greater(x, -math.inf)

@@ -1,0 +1,191 @@
+"""Ops that combine entries along axes. Inside an op, `axis` is a sorted tuple."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ..op import Op
+from ..operand import Array, Number, Shape, as_operand, dtype_of, shape_of
+from .elementwise import absolute, as_float, astype, sqrt, times
+from .shapes import broadcast_op, reshape_op
+
+Axis = int | Sequence[int] | None
+SHORT = 32  # NumPy starts its loop anew for each row, which costs more than a row this short
+
+
+@lru_cache(maxsize=256)
+def _ones(length: int, dtype: np.dtype[Any]) -> Array:
+    return np.ones(length, dtype)
+
+
+def _sum(x: Number, axis: Shape, keepdims: Any) -> Number:
+    if type(x) is not np.ndarray or x.dtype.kind != "f":
+        return np.add.reduce(x, axis, keepdims=keepdims)
+    if x.ndim == 2 and axis == (1,) and x.shape[1] <= SHORT:
+        total = x.dot(_ones(x.shape[1], x.dtype))
+        return total[:, None] if keepdims else total
+    # NumPy sums pairwise only along the axis that is contiguous in memory. Elsewhere its error
+    # grows with the length, so fold those axes in half until they are short.
+    for a in axis:
+        while (length := x.shape[a]) > 128 and x.strides[a] != x.itemsize:
+            rows, half = x.swapaxes(0, a), length // 2
+            folded = rows[:half] + rows[half : 2 * half]
+            if length % 2:
+                folded[0] += rows[-1]
+            x = folded.swapaxes(0, a)
+    if x.ndim == 2 and axis == (0,) and len(x) <= 128:
+        total = _ones(len(x), x.dtype).dot(x)
+        return total[None] if keepdims else total
+    if len(axis) > 1 and x.size > 128 and not (len(axis) == x.ndim and x.flags.c_contiguous):
+        for a in reversed(axis):
+            x = _sum(x, (a,), keepdims)
+        return x
+    return np.add.reduce(x, axis, keepdims=keepdims)
+
+
+def _extreme(name: str, ufunc: Any) -> Op:
+    def forward(x: Number, axis: Shape, keepdims: bool) -> Number:
+        if axis == (1,) and x.ndim == 2 and x.shape[1] <= SHORT <= len(x):
+            best = ufunc.reduce(x.T.copy())
+            return best[:, None] if keepdims else best
+        return ufunc.reduce(x, axis, keepdims=keepdims)
+
+    def rule(g: Number, out: Number, x: Number, axis: Shape, keepdims: bool) -> Number:
+        winners = astype(x == _keep(out, x, axis), dtype_of(x))
+        ties = sum_op(winners, axis=axis, keepdims=True)
+        return times(winners, _keep(g, x, axis) / ties)
+
+    return Op(name, forward, rule)
+
+
+def _keep(reduced: Number, x: Number, axis: Shape) -> Number:
+    """A reduction of x, with the reduced axes back as 1s so that it broadcasts against x."""
+    shape = tuple(1 if a in axis else size for a, size in enumerate(shape_of(x)))
+    return reduced if shape_of(reduced) in (shape, ()) else reshape_op(reduced, shape=shape)
+
+
+def _spread(g: Number, x: Number, axis: Shape) -> Number:
+    return broadcast_op(_keep(g, x, axis), shape=shape_of(x))
+
+
+def _count(x: Number, axis: Shape) -> int:
+    return math.prod(shape_of(x)[a] for a in axis)
+
+
+def _deviations(x: Number, axis: Shape) -> Number:
+    # Measured from one of the entries first, so that equal entries deviate by exactly 0.
+    x = as_float(x)
+    if shape_of(x):
+        x = x - x[tuple(slice(1 if a in axis else None) for a in range(x.ndim))]
+    return x - mean_op(x, axis=axis, keepdims=True)
+
+
+def _variance(x: Number, axis: Shape, keepdims: bool, ddof: int) -> Number:
+    d = _deviations(x, axis)
+    return sum_op(d * d, axis=axis, keepdims=keepdims) / (_count(x, axis) - ddof)
+
+
+sum_op = Op("sum", _sum, lambda g, out, x, axis, keepdims: _spread(g, x, axis))
+max_op = _extreme("max", np.maximum)
+min_op = _extreme("min", np.minimum)
+argmax_op = Op("argmax", np.argmax)
+mean_op = Op(
+    "mean",
+    lambda x, axis, keepdims: sum_op(x, axis=axis, keepdims=keepdims) / _count(x, axis),
+    lambda g, out, x, axis, keepdims: _spread(g / _count(x, axis), x, axis),
+    kind="derived",
+)
+var_op = Op(
+    "var",
+    _variance,
+    lambda g, out, x, axis, keepdims, ddof: (
+        _keep(2 * g / (_count(x, axis) - ddof), x, axis) * _deviations(x, axis)
+    ),
+    kind="derived",
+)
+std_op = Op(
+    "std",
+    lambda x, **options: sqrt(_variance(x, **options)),
+    lambda g, out, x, axis, keepdims, ddof: times(
+        _deviations(x, axis), _keep(g / out / (_count(x, axis) - ddof), x, axis)
+    ),
+    kind="derived",
+)
+norm_op = Op(
+    "norm",
+    lambda x, axis, keepdims: sqrt(sum_op(x * x, axis=axis, keepdims=keepdims)),
+    lambda g, out, x, axis, keepdims: times(x, _keep(g / out, x, axis)),
+    kind="derived",
+)
+
+
+def _reduce(op: Op, x: Number, axis: Axis, keepdims: bool, **params: Any) -> Number:
+    x = as_operand(x, op.name)
+    ndim = len(shape_of(x))
+    if axis is None:
+        axes = tuple(range(ndim))
+    elif isinstance(axis, int):
+        axes = (normalize_axis_index(axis, ndim, op.name),)
+    else:
+        axes = tuple(sorted(normalize_axis_tuple(axis, ndim, op.name)))
+    return op(x, axis=axes, keepdims=bool(keepdims), **params)
+
+
+def sum(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
+    """The sum over the given axes, or over all. It is pairwise along every axis."""
+    return _reduce(sum_op, x, axis, keepdims)
+
+
+def mean(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
+    """The mean over the given axes, or over all."""
+    return _reduce(mean_op, x, axis, keepdims)
+
+
+def max(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
+    """The largest entry over the given axes, or over all. Ties split the gradient evenly."""
+    return _reduce(max_op, x, axis, keepdims)
+
+
+def min(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
+    """The smallest entry over the given axes, or over all. Ties split the gradient evenly."""
+    return _reduce(min_op, x, axis, keepdims)
+
+
+def var(x: Number, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Number:
+    """The variance, divided by N - ddof."""
+    return _reduce(var_op, x, axis, keepdims, ddof=ddof)
+
+
+def std(x: Number, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Number:
+    """The standard deviation. Where it is 0, so is its gradient."""
+    return _reduce(std_op, x, axis, keepdims, ddof=ddof)
+
+
+def norm(x: Number, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Number:
+    """The Euclidean (or Frobenius) norm, or a vector's `ord`-norm. At 0 its gradient is 0."""
+    x = as_float(as_operand(x, "norm"))
+    of_vectors = isinstance(axis, int) or (axis is None and len(shape_of(x)) == 1)
+    if ord is None or ord == (2 if of_vectors else "fro"):
+        return _reduce(norm_op, x, axis, keepdims)
+    if not of_vectors or ord not in (1, math.inf, -math.inf):
+        raise ValueError(f"norm: no gradient rule for ord={ord!r} on shape {shape_of(x)}")
+    return {1: sum, math.inf: max, -math.inf: min}[ord](absolute(x), axis, keepdims)
+
+
+def argmax(x: Number, axis: int | None = None, keepdims: bool = False) -> Number:
+    """The position of the largest entry, as plain integers: it has no gradient."""
+    return argmax_op(x, axis=axis, keepdims=keepdims)
+
+
+def any(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
+    """Whether some entry is not zero."""
+    return sum(x != 0, axis, keepdims) > 0
+
+
+def all(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
+    """Whether no entry is zero."""
+    return sum(x == 0, axis, keepdims) == 0

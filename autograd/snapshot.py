@@ -1,0 +1,33 @@
+"""Copies of arrays that someone else may change before the backward pass reads them."""
+
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from .operand import Array
+
+SMALL = 32_768  # bytes; below this, copying is cheaper than looking for an earlier copy
+
+_latest: WeakValueDictionary[tuple[object, ...], Array] = WeakValueDictionary()
+
+
+def snapshot(array: Array) -> Array:
+    """A copy of `array` that nobody writes to.
+
+    A loop that multiplies by the same large matrix a thousand times shares one copy of it.
+    """
+    if array.nbytes < SMALL:
+        return array.copy()
+    key = (array.ctypes.data, array.shape, array.strides, array.dtype)
+    copy = _latest.get(key)
+    if copy is None or not same_bits(copy, array):
+        copy = _latest[key] = array.copy("K")
+    return copy
+
+
+def same_bits(a: Array, b: Array) -> bool:
+    """Whether two arrays of one shape and dtype hold the very same numbers, NaNs included."""
+    if a.nbytes < SMALL:
+        return a.tobytes() == b.tobytes()
+    bits = np.dtype(f"u{a.itemsize}")
+    return bool((a.view(bits) == b.view(bits)).all())
