@@ -1,1 +1,26 @@
 """Layers, losses and optimisers, with PyTorch's names."""
+
+from . import _engine, optim, scalar, utils  # noqa: F401 (_engine goes first: it finds autograd)
+from .activations import LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
+from .containers import ModuleList, Sequential
+from .files import load, save
+from .layers import Dropout, Embedding, Flatten, Linear
+from .losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    L1Loss,
+    MSELoss,
+    MultiMarginLoss,
+    NLLLoss,
+)
+from .module import Module, Parameter
+from .normalization import BatchNorm1d, LayerNorm
+from .seeding import manual_seed
+
+__all__ = [
+    "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "CrossEntropyLoss", "Dropout", "Embedding",
+    "Flatten", "L1Loss", "LayerNorm", "Linear", "LogSoftmax", "MSELoss", "Module", "ModuleList",
+    "MultiMarginLoss", "NLLLoss", "Parameter", "ReLU", "Sequential", "Sigmoid", "Softmax", "Tanh",
+    "load", "manual_seed", "optim", "save", "scalar", "utils",
+]  # fmt: skip

@@ -1,0 +1,243 @@
+"""`Module`: a function with state, which it finds by looking through its own attributes."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+import autograd as ag
+
+from .inputs import Number, shape_of
+
+Leaf: TypeAlias = ag.Tensor | ag.Value
+Item = TypeVar("Item")
+
+
+class Parameter(ag.Tensor):
+    """A tensor that stays among its module's parameters even while it is frozen."""
+
+    __slots__ = ()
+
+    def __init__(
+        self, data: Number, requires_grad: bool = True, dtype: Any = None, label: str | None = None
+    ) -> None:
+        data = data.detach() if isinstance(data, Leaf) else data
+        super().__init__(data, requires_grad, dtype, label)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), *super().__reduce__()[1:]
+
+
+class IncompatibleKeys(NamedTuple):
+    """The keys that `load_state_dict(strict=False)` passed over."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class Module:
+    """A layer, a loss or a whole model. Subclass it, set attributes and define `forward`.
+
+    An attribute that is a `Parameter`, or a `Tensor` or `Value` that is a tracked leaf, is a
+    parameter. One that is a `Module` is a child. Both are found in lists, tuples and dicts too.
+    """
+
+    training = True
+    _buffer_names: tuple[str, ...] = ()
+
+    def __init__(self) -> None:
+        self.training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Number:
+        """What the module computes. Call the module itself, so that pictures know its name."""
+        raise NotImplementedError(f"{type(self).__name__} does not define forward()")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Number:
+        output = self.forward(*args, **kwargs)
+        return ag.group(type(self).__name__, output, *args, *kwargs.values(), owner=self)
+
+    def register_buffer(self, name: str, data: Number) -> None:
+        """Add state that is saved with the parameters but not trained, as an untracked tensor."""
+        setattr(self, name, None if data is None else ag.Tensor(data, requires_grad=False))
+        if name not in self._buffer_names:
+            self._buffer_names += (name,)
+
+    def named_children(self) -> list[tuple[str, Module]]:
+        """The modules that this one holds, with their names."""
+        return _once(self._children())
+
+    def children(self) -> list[Module]:
+        """The modules that this one holds."""
+        return [child for _, child in self.named_children()]
+
+    def named_modules(self) -> list[tuple[str, Module]]:
+        """This module and all those below it, with their dotted names."""
+        return _once((prefix[:-1], module) for prefix, module in self._walk())
+
+    def modules(self) -> list[Module]:
+        """This module and all those below it."""
+        return [module for _, module in self.named_modules()]
+
+    def named_parameters(self) -> list[tuple[str, Leaf]]:
+        """Every parameter here and below, once, with its dotted name."""
+        return _once(self._collect(Module._parameters))
+
+    def parameters(self) -> list[Leaf]:
+        """Every parameter here and below, once."""
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def named_buffers(self) -> list[tuple[str, Leaf]]:
+        """Every buffer here and below, once, with its dotted name."""
+        return _once(self._collect(Module._buffers))
+
+    def buffers(self) -> list[Leaf]:
+        """Every buffer here and below, once."""
+        return [buffer for _, buffer in self.named_buffers()]
+
+    def train(self, mode: bool = True) -> Self:
+        """Put this module and all below it in training mode: dropout on, batch statistics used."""
+        for module in self.modules():
+            module.training = bool(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Put this module and all below it in evaluation mode, to make predictions."""
+        return self.train(False)
+
+    def apply(self, function: Callable[[Module], object]) -> Self:
+        """Call `function` on every module, children first: to initialise weights, say."""
+        for child in self.children():
+            child.apply(function)
+        function(self)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the parameters' gradients."""
+        clear_gradients(self.parameters(), set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze (False) or thaw (True) the parameters."""
+        parameters = self.parameters()
+        if not requires_grad and any(isinstance(p, ag.Value) for p in parameters):
+            raise TypeError("a Value cannot be frozen: leave it out of the optimiser instead")
+        for p in parameters:
+            if isinstance(p, ag.Tensor):
+                p.requires_grad = requires_grad
+        return self
+
+    def state_dict(self) -> dict[str, npt.NDArray[Any]]:
+        """A copy of every parameter and buffer, as arrays under PyTorch's keys."""
+        return {name: np.array(leaf.data) for name, leaf in self._state().items()}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copy arrays into the parameters and buffers. If any does not fit, nothing changes.
+
+        With `strict=False`, missing and unexpected keys are passed over, and returned.
+        """
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(
+                f"load_state_dict: expected a dict of arrays, got {type(state_dict).__name__}. "
+                "Pass nn.load(path) or other_model.state_dict()"
+            )
+        state = self._state()
+        keys = IncompatibleKeys(
+            [name for name in state if name not in state_dict],
+            [name for name in state_dict if name not in state],
+        )
+        problems = []
+        if strict:
+            problems += [f"{name!r} is missing" for name in keys.missing_keys]
+            problems += [f"{name!r} is not in the model" for name in keys.unexpected_keys]
+        arrays = {
+            name: ag.Tensor(ag.as_operand(data, f"load_state_dict: {name!r}"), False).data
+            for name, data in state_dict.items()
+            if name in state
+        }
+        for name, array in arrays.items():
+            if array.shape != (shape := shape_of(state[name])):
+                problems.append(f"{name!r} has shape {array.shape}, the model's has {shape}")
+            elif not np.can_cast(array.dtype, getattr(state[name], "dtype", float), "same_kind"):
+                problems.append(f"{name!r} holds {array.dtype}, the model's holds whole numbers")
+        if problems:
+            raise ValueError(
+                f"load_state_dict: the state does not fit this {type(self).__name__}: "
+                + "; ".join(problems[:10])
+                + (f"; and {len(problems) - 10} more" if len(problems) > 10 else "")
+            )
+        for name, array in arrays.items():
+            state[name].data = array
+        return keys
+
+    def extra_repr(self) -> str:
+        """The settings to show between the brackets of `repr`."""
+        return ""
+
+    def __repr__(self) -> str:
+        settings = self.extra_repr()
+        children = [f"({name}): {child!r}" for name, child in self._children()]
+        if not children:
+            return f"{type(self).__name__}({settings})"
+        lines = "\n".join([settings, *children] if settings else children)
+        return f"{type(self).__name__}(\n{textwrap.indent(lines, '  ')}\n)"
+
+    def _children(self) -> list[tuple[str, Module]]:
+        return _find(vars(self).items(), Module)
+
+    def _parameters(self) -> list[tuple[str, Leaf]]:
+        # A result that `forward` keeps on the module is a node too, but not a tracked leaf.
+        return [
+            (name, leaf)
+            for name, leaf in _find(vars(self).items(), Leaf)
+            if isinstance(leaf, Parameter) or (leaf.requires_grad and leaf.op is None)
+            if name not in self._buffer_names
+        ]
+
+    def _buffers(self) -> list[tuple[str, Leaf]]:
+        buffers = [(name, getattr(self, name)) for name in self._buffer_names]
+        return [(name, buffer) for name, buffer in buffers if buffer is not None]
+
+    def _state(self) -> dict[str, Leaf]:
+        """A shared parameter is here under each of its names, as in PyTorch's files."""
+        return dict(self._collect(lambda module: module._parameters() + module._buffers()))
+
+    def _collect(self, own: Callable[[Module], list[tuple[str, Leaf]]]) -> list[tuple[str, Leaf]]:
+        return [(at + name, leaf) for at, module in self._walk() for name, leaf in own(module)]
+
+    def _walk(self, at: str = "", above: tuple[Module, ...] = ()) -> Iterator[tuple[str, Module]]:
+        yield at, self
+        above += (self,)
+        for name, child in self._children():
+            if child not in above:  # a child may refer back to its parent
+                yield from child._walk(f"{at}{name}.", above)
+
+
+def _find(items: Iterable[tuple[Any, Any]], kind: Any, at: str = "") -> list[tuple[str, Any]]:
+    """The items of one kind, here or inside lists, tuples and dicts, with their dotted names."""
+    found = []
+    for key, item in items:
+        if isinstance(item, kind):
+            found.append((f"{at}{key}", item))
+        elif isinstance(item, (list, tuple, dict)) and item:
+            inner = item.items() if isinstance(item, dict) else enumerate(item)
+            found += _find(inner, kind, f"{at}{key}.")
+    return found
+
+
+def _once(named: Iterable[tuple[str, Item]]) -> list[tuple[str, Item]]:
+    """Each object under the first of its names."""
+    first: dict[int, tuple[str, Item]] = {}
+    for name, item in named:
+        first.setdefault(id(item), (name, item))
+    return list(first.values())
+
+
+def clear_gradients(parameters: Iterable[Leaf], set_to_none: bool) -> None:
+    """Set each gradient to None (0.0 for a `Value`), or fill those that exist with zeros."""
+    for p in parameters:
+        p.grad = None if set_to_none or p.grad is None else 0.0

@@ -1,0 +1,194 @@
+"""Optimisers, for `Value`s and `Tensor`s alike.
+
+Whatever changes from step to step (the learning rate, the moments, the step count) is the data of
+a leaf node. That is how a step compiled by `ag.jit` reads and writes it.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+import autograd as ag
+
+from .inputs import Number
+from .module import Leaf, clear_gradients
+
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
+
+
+class Optimizer:
+    """Holds the parameters and the learning rate. A subclass defines `step`."""
+
+    def __init__(self, params: Iterable[Leaf], lr: float) -> None:
+        name = type(self).__name__
+        if isinstance(params, Leaf) or hasattr(params, "parameters"):
+            raise TypeError(f"{name}: pass a list of parameters, such as model.parameters() or [w]")
+        params = list(params)
+        if not params:
+            raise ValueError(f"{name}: the list of parameters is empty")
+        for i, p in enumerate(params):
+            if isinstance(p, dict):
+                raise TypeError(f"{name}: there are no parameter groups; use an optimiser for each")
+            if not isinstance(p, Leaf):
+                raise TypeError(f"{name}: item {i} is a {type(p).__name__}, not a Tensor or Value")
+            if p.op is not None:
+                raise ValueError(
+                    f"{name}: item {i} is the result of {p.op}, not a leaf. Do the arithmetic "
+                    "before you wrap it: Tensor(0.1 * array), not 0.1 * Tensor(array)"
+                )
+        self.params = list(dict.fromkeys(params))  # one that is listed twice still steps once
+        self._lr = ag.Value(0.0)
+        self.lr = lr
+
+    @property
+    def lr(self) -> Number:
+        """The learning rate. Assign to it between steps; a compiled step follows it as it is."""
+        return self._lr.data
+
+    @lr.setter
+    def lr(self, lr: Number) -> None:
+        self._require_non_negative(lr=lr)
+        self._lr.data = lr
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the parameters' gradients."""
+        clear_gradients(self.params, set_to_none)
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient."""
+        raise NotImplementedError
+
+    def _require_non_negative(self, **settings: Number) -> None:
+        for name, value in settings.items():
+            if not value >= 0:
+                raise ValueError(f"{type(self).__name__}: {name} must be 0 or more, got {value}")
+
+    def __repr__(self) -> str:
+        settings = {"lr": self.lr, **vars(self)}
+        shown = [f"{k}={v}" for k, v in settings.items() if k != "params" and k[0] != "_"]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _zeros_like(p: Leaf) -> Leaf:
+    if isinstance(p, ag.Value):
+        return ag.Value(0.0)
+    return ag.Tensor(np.zeros(p.shape, p.dtype), requires_grad=False)
+
+
+class SGD(Optimizer):
+    """Gradient descent: p ← p - lr·g, where g includes `weight_decay`·p.
+
+    With `momentum` μ it steps along the velocity v ← μv + (1 - dampening)·g or, with `nesterov`,
+    along g + μv.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Leaf],
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, lr)
+        self._require_non_negative(momentum=momentum, weight_decay=weight_decay)
+        if nesterov and (not momentum or dampening):
+            raise ValueError("SGD: nesterov=True needs a momentum, and no dampening")
+        self.momentum, self.dampening, self.nesterov = momentum, dampening, nesterov
+        self.weight_decay, self.maximize = weight_decay, maximize
+        self._state = [(p, _zeros_like(p), ag.Value(0.0)) for p in self.params]
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient."""
+        lr, momentum = self.lr, self.momentum
+        for p, velocity, started in self._state:
+            g = p.grad
+            if g is None:
+                continue
+            if self.maximize:
+                g = -g
+            if self.weight_decay:
+                g = g + self.weight_decay * p.data
+            if momentum:
+                # The first gradient becomes the velocity whole: only later ones are damped.
+                damped = (1 - self.dampening * started.data) * g if self.dampening else g
+                velocity.data = v = momentum * velocity.data + damped
+                started.data = 1.0
+                g = g + momentum * v if self.nesterov else v
+            p.data -= lr * g
+
+
+class Adam(Optimizer):
+    """Steps along the average gradient m, over the root of the average squared gradient v.
+
+    `betas` say how slowly the two averages forget. `weight_decay`·p is added to the gradient.
+    With `amsgrad`, the largest v so far takes the place of v.
+    """
+
+    _decays_weights_directly = False
+
+    def __init__(
+        self,
+        params: Iterable[Leaf],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, lr)
+        self._require_non_negative(eps=eps, weight_decay=weight_decay)
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"{type(self).__name__}: betas must be two in [0, 1), got {betas}")
+        self.betas, self.eps, self.weight_decay = betas, eps, weight_decay
+        self.maximize = maximize
+        self._state: list[tuple[Any, ...]] = [
+            (p, ag.Value(0.0), _zeros_like(p), _zeros_like(p), _zeros_like(p) if amsgrad else None)
+            for p in self.params
+        ]
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient."""
+        lr, (beta1, beta2) = self.lr, self.betas
+        for p, steps, mean, mean_square, largest in self._state:
+            g = p.grad
+            if g is None:
+                continue
+            if self.maximize:
+                g = -g
+            if self.weight_decay and self._decays_weights_directly:
+                p.data *= 1 - lr * self.weight_decay
+            elif self.weight_decay:
+                g = g + self.weight_decay * p.data
+            steps.data = t = steps.data + 1
+            mean.data = m = beta1 * mean.data + (1 - beta1) * g
+            mean_square.data = v = beta2 * mean_square.data + (1 - beta2) * g * g
+            if largest is not None:
+                largest.data = v = ag.maximum(largest.data, v)
+            # Both averages start at 0, so after t steps they are short by a factor of 1 - βᵗ.
+            p.data -= lr / (1 - beta1**t) * m / (ag.sqrt(v * (1 / (1 - beta2**t))) + self.eps)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the weights directly, and stays out of the averages."""
+
+    _decays_weights_directly = True
+
+    def __init__(
+        self,
+        params: Iterable[Leaf],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)

@@ -1,0 +1,86 @@
+"""micrograd's Neuron, Layer and MLP, on `Value`s. A neuron's weighted sum is one node.
+
+Each takes one sample, as a list or an array of numbers or `Value`s; or a batch of such rows, for
+which it gives a list of results.
+"""
+
+import random
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+import autograd as ag
+
+from .inputs import Number, count, ndim_of
+from .module import Module
+
+__all__ = ["MLP", "Layer", "Module", "Neuron"]
+
+
+class _OnScalars(Module):
+    def __call__(self, x: Any) -> Number:
+        if hasattr(x, "to_numpy"):  # pandas, which would iterate over a table's column names
+            x = x.to_numpy()
+        if isinstance(x, np.ndarray):
+            x = x.tolist()
+        if ndim_of(x) > 1:
+            return [self(row) for row in x]
+        # A layer with one output gives a bare Value, which the next layer may be given.
+        inputs = list(x) if np.iterable(x) else [x]
+        return super().__call__([float(v) if isinstance(v, int | np.number) else v for v in inputs])
+
+
+class Neuron(_OnScalars):
+    """relu(w·x + b), or w·x + b with `nonlin=False`. The weights start uniform in ±1, b at 0."""
+
+    def __init__(self, nin: int, nonlin: bool = True) -> None:
+        super().__init__()
+        self.w = [ag.Value(random.uniform(-1, 1)) for _ in range(count(nin, "Neuron: nin"))]
+        self.b = ag.Value(0.0)
+        self.nonlin = nonlin
+
+    def forward(self, x: Sequence[Number]) -> Number:
+        """One `Value`."""
+        z = ag.weighted_sum(self.w, x, self.b)
+        return z.relu() if self.nonlin else z
+
+    def __repr__(self) -> str:
+        return f"{'ReLU' if self.nonlin else 'Linear'}Neuron({len(self.w)})"
+
+
+class Layer(_OnScalars):
+    """`nout` neurons on the same `nin` inputs. Other arguments go to each neuron."""
+
+    def __init__(self, nin: int, nout: int, **kwargs: Any) -> None:
+        super().__init__()
+        self.neurons = [Neuron(nin, **kwargs) for _ in range(count(nout, "Layer: nout"))]
+
+    def forward(self, x: Sequence[Number]) -> Number:
+        """A list of `Value`s, or a bare one if there is one neuron."""
+        outputs = [neuron.forward(x) for neuron in self.neurons]
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def __repr__(self) -> str:
+        return f"Layer of {self.neurons}"
+
+
+class MLP(_OnScalars):
+    """Layers of the sizes `nouts`, on `nin` inputs. All but the last end in a ReLU."""
+
+    def __init__(self, nin: int, nouts: Sequence[int]) -> None:
+        super().__init__()
+        self.layers = [
+            Layer(a, b, nonlin=i < len(nouts))
+            for i, (a, b) in enumerate(pairwise([nin, *nouts]), start=1)
+        ]
+
+    def forward(self, x: Sequence[Number]) -> Number:
+        """The last layer's output."""
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __repr__(self) -> str:
+        return f"MLP of {self.layers}"
