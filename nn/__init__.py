@@ -4,6 +4,7 @@ from . import _engine, optim, scalar, utils  # noqa: F401 (_engine goes first: i
 from .activations import LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
 from .containers import ModuleList, Sequential
 from .files import load, save
+from .history import History
 from .layers import Dropout, Embedding, Flatten, Linear
 from .losses import (
     BCELoss,
@@ -17,10 +18,12 @@ from .losses import (
 from .module import Module, Parameter
 from .normalization import BatchNorm1d, LayerNorm
 from .seeding import manual_seed
+from .training import NotFiniteError, fit
 
 __all__ = [
     "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "CrossEntropyLoss", "Dropout", "Embedding",
-    "Flatten", "L1Loss", "LayerNorm", "Linear", "LogSoftmax", "MSELoss", "Module", "ModuleList",
-    "MultiMarginLoss", "NLLLoss", "Parameter", "ReLU", "Sequential", "Sigmoid", "Softmax", "Tanh",
-    "load", "manual_seed", "optim", "save", "scalar", "utils",
+    "Flatten", "History", "L1Loss", "LayerNorm", "Linear", "LogSoftmax", "MSELoss", "Module",
+    "ModuleList", "MultiMarginLoss", "NLLLoss", "NotFiniteError", "Parameter", "ReLU",
+    "Sequential", "Sigmoid", "Softmax", "Tanh", "fit", "load", "manual_seed", "optim", "save",
+    "scalar", "utils",
 ]  # fmt: skip

@@ -31,7 +31,7 @@ class ModuleList(Module):
         return self
 
     def __iter__(self) -> Iterator[Module]:
-        return iter([item for item in vars(self).values() if isinstance(item, Module)])
+        return iter([module for _, module in self._children()])
 
     def __len__(self) -> int:
         return len(self._children())
@@ -68,8 +68,9 @@ class Sequential(ModuleList):
 
     def forward(self, x: Number) -> Number:
         """Pass `x` through each module in turn."""
-        for module in self:
-            x = module(x)
+        for module in vars(self).values():
+            if isinstance(module, Module):
+                x = module(x)
         return x
 
     def _part(self, modules: Mapping[str, Module]) -> Sequential:

@@ -28,7 +28,7 @@ def shape_of(x: Number) -> tuple[int, ...]:
 
 def ndim_of(x: Any) -> int:
     """The number of axes of an array, a node, or nested lists of them."""
-    if isinstance(x, list | tuple):
+    if isinstance(x, (list, tuple)):
         return 1 + ndim_of(x[0]) if x else 1
     return getattr(x, "ndim", 0)
 

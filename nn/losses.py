@@ -67,7 +67,8 @@ class BCELoss(Loss):
         problem = "is outside [0, 1]. For logits, use BCEWithLogitsLoss"
         targets.require(in_range, p, "BCELoss", "probability", problem)
         t = targets.binary(target, p, "BCELoss")
-        losses = -(t * ag.clip(ag.log(p), -100.0) + (1 - t) * ag.clip(ag.log1p(-p), -100.0))
+        with np.errstate(divide="ignore"):
+            losses = -(t * ag.clip(ag.log(p), -100.0) + (1 - t) * ag.clip(ag.log1p(-p), -100.0))
         if self.weight is not None:
             losses = targets.entry_weights(self.weight, p, "BCELoss") * losses
         return targets.reduce(losses, self.reduction)

@@ -14,22 +14,22 @@ import numpy as np
 import autograd as ag
 
 from .inputs import Number, count, ndim_of
-from .module import Module
+from .module import Leaf, Module
 
 __all__ = ["MLP", "Layer", "Module", "Neuron"]
 
 
 class _OnScalars(Module):
     def __call__(self, x: Any) -> Number:
-        if hasattr(x, "to_numpy"):  # pandas, which would iterate over a table's column names
-            x = x.to_numpy()
-        if isinstance(x, np.ndarray):
-            x = x.tolist()
-        if ndim_of(x) > 1:
-            return [self(row) for row in x]
-        # A layer with one output gives a bare Value, which the next layer may be given.
-        inputs = list(x) if np.iterable(x) else [x]
-        return super().__call__([float(v) if isinstance(v, int | np.number) else v for v in inputs])
+        if type(x) is not list or not {ag.Value, float}.issuperset(map(type, x)):
+            if hasattr(x, "to_numpy"):  # pandas, which would iterate over a table's column names
+                x = x.to_numpy()
+            if ndim_of(x) > 1:
+                return [self(row) for row in x]
+            # A layer with one output gives a bare Value, which the next layer may be given.
+            items = x if np.iterable(x) else [x]
+            x = [float(v) if isinstance(v, (int, np.number)) else v for v in items]
+        return super().__call__(x)
 
 
 class Neuron(_OnScalars):
@@ -46,6 +46,10 @@ class Neuron(_OnScalars):
         z = ag.weighted_sum(self.w, x, self.b)
         return z.relu() if self.nonlin else z
 
+    def parameters(self) -> list[Leaf]:
+        """The weights, then the bias."""
+        return [*self.w, self.b]
+
     def __repr__(self) -> str:
         return f"{'ReLU' if self.nonlin else 'Linear'}Neuron({len(self.w)})"
 
@@ -61,6 +65,10 @@ class Layer(_OnScalars):
         """A list of `Value`s, or a bare one if there is one neuron."""
         outputs = [neuron.forward(x) for neuron in self.neurons]
         return outputs if len(outputs) > 1 else outputs[0]
+
+    def parameters(self) -> list[Leaf]:
+        """The parameters of each neuron in turn."""
+        return [p for neuron in self.neurons for p in neuron.parameters()]
 
     def __repr__(self) -> str:
         return f"Layer of {self.neurons}"
@@ -81,6 +89,10 @@ class MLP(_OnScalars):
         for layer in self.layers:
             x = layer(x)
         return x
+
+    def parameters(self) -> list[Leaf]:
+        """The parameters of each layer in turn."""
+        return [p for layer in self.layers for p in layer.parameters()]
 
     def __repr__(self) -> str:
         return f"MLP of {self.layers}"

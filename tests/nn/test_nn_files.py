@@ -1,0 +1,73 @@
+import json
+import os
+import struct
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal, assert_equal
+
+import autograd as ag
+import nn
+
+
+def test_the_file_is_plain_safetensors(tmp_path):
+    nn.save({"w": np.array([[1.0, 2.0]])}, tmp_path / "w")
+    content = (tmp_path / "w").read_bytes()
+    (length,) = struct.unpack("<Q", content[:8])
+    header = {"w": {"dtype": "F64", "shape": [1, 2], "data_offsets": [0, 16]}}
+    assert json.loads(content[8 : 8 + length]) == header
+    assert struct.unpack("<2d", content[8 + length :]) == (1.0, 2.0)
+
+
+def test_arrays_come_back_whatever_their_layout(tmp_path):
+    a = np.arange(6.0).reshape(2, 3)
+    state = {"T": a.T, "strided": a[:, ::-2], "0-d": np.int64(7), "σ": a.astype(">f4"), "l": [1, 2]}
+    nn.save(state | {"node": ag.Tensor(a)}, str(tmp_path / "w"))
+    loaded = nn.load(str(tmp_path / "w"))
+    assert_equal(loaded, state | {"node": a})
+    assert loaded["0-d"].shape == ()
+
+
+def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    def disk_full(_):
+        raise OSError("no space left")
+
+    path = tmp_path / "w"
+    nn.save({"w": [1.0]}, path)
+    with pytest.raises(TypeError, match="'note'"):
+        nn.save({"w": [2.0], "note": "text"}, path)
+    with pytest.raises(TypeError, match="state_dict"):
+        nn.save(nn.Linear(1, 1), path)
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(OSError, match="no space"):
+        nn.save({"w": [2.0]}, path)
+    assert_array_equal(nn.load(path)["w"], [1.0])
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="links and modes")
+def test_saving_over_a_file_keeps_its_links_and_permissions(tmp_path):
+    path, link = tmp_path / "w", tmp_path / "latest"
+    nn.save({"w": [1.0]}, path)
+    path.chmod(0o600)
+    link.symlink_to(path)
+    nn.save({"w": [2.0]}, link)
+    assert_array_equal(nn.load(path)["w"], [2.0])
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_file_cut_anywhere_is_refused(tmp_path):
+    path = tmp_path / "weights"
+    nn.save(nn.Linear(2, 1).state_dict(), path)
+    content = path.read_bytes()
+    for length in range(len(content)):
+        path.write_bytes(content[:length])
+        with pytest.raises(ValueError, match="weights is truncated"):
+            nn.load(path)
+
+
+def test_missing_files_and_folders_are_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        nn.load(tmp_path / "absent")
+    with pytest.raises(FileNotFoundError, match=r"no folder .*absent"):
+        nn.save({}, tmp_path / "absent" / "w")
