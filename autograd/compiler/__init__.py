@@ -1,0 +1,42 @@
+"""`jit`: from a Python function to machine code, one pass to a file.
+
+    function    the compiled function: its variants, and when to make another
+    watch       the Python state that a recording took for granted
+    traced      the stand-in for a number or an array
+    trace       runs the function on stand-ins, and records a program (see `program`)
+    record      inlines fused ops, folds constants and drops repeated work
+    lower       turns each primitive into the few kinds of instruction
+    simplify    drops dead work
+    fuse        groups instructions into loops, and loops into kernels that share the cache
+    buffers     gives each result a place in memory
+    emit        writes LLVM IR, with `loops`, `matmul`, `rows`, `arithmetic` and `code`
+    native      has LLVM make machine code of it
+    run         runs the kernels, with NumPy calls and threads between them
+    call        checks the guards, passes the arguments and stores the results
+
+The compiler knows primitives only. Fused ops and gradient rules reach it as the ops they call.
+"""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+__all__ = ["jit"]
+
+
+def jit(function: Callable[..., Any]) -> Any:
+    """Compile a function, its backward pass and its updates included, to machine code.
+
+    The result behaves as `function` does, to rounding, or raises an error that says why it cannot.
+    Its `.report()` shows the kernels, and how often it was traced and why.
+    """
+    if not callable(function):
+        raise TypeError(f"jit: expected a function, got {type(function).__name__}")
+    if find_spec("llvmlite") is None:
+        raise ImportError(
+            'ag.jit needs llvmlite. Install the extra glassgrad[jit]: pip install ".[jit]" in a '
+            "clone, or pip install llvmlite"
+        )
+    from .function import compile_function
+
+    return compile_function(function)

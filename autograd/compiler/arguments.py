@@ -1,0 +1,132 @@
+"""Turns a call's arguments into stand-ins, and writes the checks that a later call is alike."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from ..node import Node
+from ..operand import as_operand
+from ..tensor import Tensor
+from ..value import Value
+from .errors import JitError
+from .program import Instruction
+from .source import Source
+from .trace import Trace
+
+
+class Arguments:
+    """Arrays, floats and nodes may hold other numbers next time; the rest must stay as it is."""
+
+    def __init__(
+        self,
+        source: Source,
+        trace: Trace,
+        call: tuple[Any, Any],
+        trace_integers: bool,
+        pinned: Container[Node],
+    ) -> None:
+        """`pinned` nodes are those that the function also reaches in some other way."""
+        self.lines: list[str] = []  # they take `args` and `kwargs` apart, or return MISS
+        self.arrays: dict[Instruction, str] = {}
+        self.numbers: dict[Instruction, str] = {}
+        self.nodes: dict[Node, tuple[Node, str]] = {}  # each with its stand-in and its variable
+        self.objects: list[Any] = []
+        self.integers: list[int] = []
+        self.summary: list[str] = []
+        self._source, self._trace = source, trace
+        self._trace_integers, self._pinned = trace_integers, pinned
+        self._variables = 0
+        self.args = self._items(call[0], "args")
+        self.kwargs = self._stand_in(call[1], "kwargs")
+
+    def _require(self, condition: str) -> None:
+        self.lines.append(f"if not ({condition}): return MISS")
+
+    def _items(self, items: Any, expression: str) -> list[Any]:
+        names = [f"a{self._variables + i}" for i in range(len(items))]
+        self._variables += len(names)
+        self.lines.append(f"[{', '.join(names)}] = {expression}")
+        return [self._stand_in(item, name) for item, name in zip(items, names, strict=True)]
+
+    def _stand_in(self, x: Any, name: str) -> Any:
+        ref = self._source.name
+        if name == "kwargs" and not x:
+            self._require("not kwargs")
+            return {}
+        same_type = f"type({name}) is {ref(type(x))}"
+        if isinstance(x, dict):
+            self._require(f"{same_type} and [*{name}] == {ref(list(x))}")
+            return dict(zip(x, self._items(x.values(), f"{name}.values()"), strict=True))
+        if isinstance(x, list | tuple):
+            self._require(same_type)
+            return getattr(x, "_make", type(x))(self._items(x, name))
+        if isinstance(x, Node) and x not in self._pinned:
+            self._require(same_type)
+            return self._node(x, name)
+        if type(x) is float:
+            self._require(same_type)
+            return self._input(x, self.numbers, name, "float")
+        if isinstance(x, int | np.integer) and not isinstance(x, bool):
+            self.integers.append(int(x))
+            if not self._trace_integers or abs(int(x)) >= 2**63:
+                return self._fixed(x, f"{same_type} and {name} == {ref(x)}")
+            self._require(f"{same_type} and abs(int({name})) < 2**63")
+            return self._input(x, self.arrays, f"contiguous({name})", "int")
+        if hasattr(x, "__array__") and not isinstance(x, Node | type | str | np.bool_):
+            self._require(same_type)
+            return self._array(x, name)
+        if isinstance(x, str | bytes | range | slice | np.dtype):
+            return self._fixed(x, f"{same_type} and {name} == {ref(x)}")
+        self.objects.append(x)
+        equal = f" or {same_type} and {name} == {ref(x)}" if hasattr(x, "__self__") else ""
+        return self._fixed(x, f"{name} is {ref(x)}{equal}")  # `model.forward` is new each time
+
+    def _fixed(self, x: Any, condition: str) -> Any:
+        self._require(condition)
+        short = isinstance(x, int | np.integer | str | None)
+        self.summary.append(repr(x) if short else f"{type(x).__name__} at {id(x):#x}")
+        return x
+
+    def _input(self, example: Any, kind: dict[Instruction, str], expression: str, what: str) -> Any:
+        traced = self._trace.builder.input(example)
+        traced.borrowed = True
+        kind[traced.instruction] = expression
+        self.summary.append(what)
+        return traced
+
+    def _array(self, x: Any, name: str) -> Any:
+        ref = self._source.name
+        array = as_operand(x, "jit")
+        if isinstance(array, Node):
+            raise JitError("an argument is a NumPy array of nodes. Pass a list of them")
+        if type(x) is not np.ndarray or array is not x:
+            self.lines.append(f"{name} = {ref(as_operand)}({name}, 'jit')")
+        self._require(f"{name}.shape == {array.shape} and {name}.dtype == {ref(array.dtype)}")
+        if not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="))
+            self.lines.append(f"{name} = {name}.astype({ref(array.dtype)})")
+        what = f"{array.dtype}{list(array.shape)}"
+        return self._input(array, self.arrays, f"contiguous({name})", what)
+
+    def _node(self, x: Node, name: str) -> Node:
+        if x in self.nodes:
+            self._require(f"{name} is {self.nodes[x][1]}")
+            return self.nodes[x][0]
+        twin: Node
+        if isinstance(x, Tensor):
+            dtype = self._source.name(x.dtype)
+            self._require(f"{name}._data.shape == {x.shape} and {name}._data.dtype == {dtype}")
+            self._require(f"{name}._tracked is {x.requires_grad}")
+            twin = x._make(x._data, None)
+            twin.requires_grad = x.requires_grad
+            self.summary.append(f"Tensor of {x.dtype}{list(x.shape)}")
+        else:
+            twin = Value(x._data) if x.requires_grad else x.detach()
+            self.summary.append("Value")
+        twin._grad, twin.label = x._grad, x.label
+        self._trace.arguments.add(twin)
+        self.nodes[x] = twin, name
+        return twin

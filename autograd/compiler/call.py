@@ -1,0 +1,200 @@
+"""Writes the Python side of one variant: check, pass the arrays, run, and store the results."""
+
+from __future__ import annotations
+
+import struct
+import threading
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..mode import mode, switched
+from ..node import Node, Record
+from ..op import Op
+from ..tensor import Tensor
+from ..value import Value
+from .arguments import Arguments
+from .errors import JitError
+from .program import Access, Instruction, Program
+from .run import Executable
+from .simplify import assume_no_nan
+from .source import Source
+from .trace import Result, Trace
+
+MISS = object()  # this variant is not for this call
+BRANCHED = object()  # it is, but a guard on the numbers failed
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise JitError(
+        "a compiled call keeps no graph to go back through. Call backward() inside the compiled "
+        "function, or use ag.grad"
+    )
+
+
+_origin = Value(0.0, label="inputs")
+_COMPILED = Record(
+    Op("jit", _refuse, _refuse, kind="custom"), (_origin,), (_origin,), (0.0,), {}, 0.0, None
+)
+
+
+class Call:
+    def __init__(self, source: Source, trace: Trace, arguments: Arguments, hopeful: bool) -> None:
+        """If `hopeful`, scalar gradients may be compiled for the case that none of them is NaN."""
+        source.namespace.update(
+            MISS=MISS,
+            BRANCHED=BRANCHED,
+            contiguous=np.ascontiguousarray,
+            empty=np.empty,
+            mode=mode,
+            switched=switched,
+            lock=threading.Lock(),
+        )
+        self._source, self._arguments = source, arguments
+        self._variables = dict(arguments.nodes.values())
+        self._program = program = Program(list(trace.builder.instructions))
+        self._arrays, self._numbers = dict(arguments.arrays), dict(arguments.numbers)
+        self._checks = [f"(not switched or mode.recording) is {mode.recording}"]
+        self._allocations: list[str] = []
+        self._after: list[str] = []
+
+        accesses = trace.accesses()
+        for access in accesses:
+            self._access(access)
+        self._check_nodes(accesses)
+        self._result = self._build(trace.result)
+        program.inputs, program.numbers = list(self._arrays), list(self._numbers)
+        self.hopeful = hopeful and assume_no_nan(program)
+        self.executable = Executable(program)
+
+    def function(self, unchanged: str) -> Callable[[Any, Any], Any]:
+        """`call(args, kwargs)`. `unchanged` is an expression for the watched state."""
+        ref, program, memory = self._source.name, self._program, self.executable.memory
+        outputs = [f"o{i}" for i in range(len(program.outputs))]
+        locked = []
+        if self._numbers:
+            pack = struct.Struct(f"{len(self._numbers)}d").pack_into
+            locked.append(
+                f"{ref(pack)}({ref(memory.numbers.data)}, 0, {', '.join(self._numbers.values())})"
+            )
+        passed = ", ".join([*self._arrays.values(), *outputs])
+        locked.append(f"if not {ref(self.executable.run)}({passed}): return BRANCHED")
+        if program.floats:
+            locked.append(f"f = {ref(memory.floats.data)}.tolist()")
+        checks = [
+            *self._arguments.lines,
+            f"if not ({' and '.join([*self._checks, unchanged])}): return MISS",
+        ]
+        lines = [
+            "try:",
+            *(f"    {line}" for line in checks),
+            "except (AttributeError, LookupError, ValueError): return MISS",
+            *self._allocations,
+            "with lock:",
+            *(f"    {line}" for line in locked + self._after),
+            f"return {self._result}",
+        ]
+        ref(self.executable)  # which keeps the machine code alive
+        return self._source.function("args, kwargs", lines)
+
+    def _node(self, node: Node) -> str:
+        return self._variables.get(node) or self._source.name(node)
+
+    def _access(self, access: Access) -> None:
+        node, before, after = self._node(access.node), access.before, access.after
+        slot = f"{node}._{access.field}"
+        if isinstance(access.node, Value):
+            if before is not None:
+                self._numbers[before] = slot
+            if access.written and after is not None:
+                self._after.append(f"{slot} = {self._float(after)}")
+        elif access.field == "grad":
+            if access.read:
+                self._checks.append(f"{slot} is {'' if before is None else 'not '}None")
+            if before is not None:
+                self._arrays[before] = f"contiguous({slot})"
+            if access.written:
+                self._after.append(f"{slot} = {'None' if after is None else self._output(after)}")
+        elif access.written and after is not None and after.size:
+            # `.data` makes sure that no graph shares the array that is about to be overwritten.
+            target = before or Instruction("input", None, (), after.shape, after.dtype)
+            self._arrays[target] = f"({slot} if {node}._lent else {node}.data)"
+            self._program.updates[target] = after
+        elif before is not None:
+            dense = access.node not in self._variables and access.node._data.flags.c_contiguous
+            self._arrays[before] = slot if dense else f"contiguous({slot})"
+
+    def _check_nodes(self, accesses: list[Access]) -> None:
+        outside = {a.node: None for a in accesses if a.node not in self._variables}
+        for node in outside:
+            if isinstance(node, Tensor) and node.dtype.kind == "f":
+                self._checks.append(f"{self._node(node)}._tracked is {node.requires_grad}")
+        written = {a.node for a in accesses if a.written}
+        for original, (twin, name) in self._arguments.nodes.items():
+            if twin in written:
+                if original.op is not None:
+                    raise JitError(
+                        "the gradient would have to flow on through an argument that is the result "
+                        f"of {original.op}. Compute it inside the function, or pass its .detach()"
+                    )
+                self._checks.append(f"{name}.op is None")
+        if written and self._variables:  # the recording took them all to be different nodes
+            given = f"{{{', '.join(self._variables.values())}}}"
+            others = self._source.name(frozenset(outside))
+            self._checks.append(f"len({given} - {others}) == {len(self._variables)}")
+
+    def _float(self, x: Instruction) -> str:
+        if x.kind == "constant":
+            return self._source.name(float(x.detail))
+        self._program.floats.append(x)
+        return f"f[{len(self._program.floats) - 1}]"
+
+    def _output(self, x: Instruction) -> str:
+        if x.kind == "constant":
+            return f"{self._source.name(np.asarray(x.detail))}.copy()"
+        name = f"o{len(self._program.outputs)}"
+        self._program.outputs.append(x)
+        self._allocations.append(f"{name} = empty({x.shape}, {self._source.name(x.dtype)})")
+        return name
+
+    def _build(self, result: Any) -> str:
+        """An expression for what the function returns."""
+        ref = self._source.name
+        if isinstance(result, dict):
+            return "{" + ", ".join(f"{ref(k)}: {self._build(v)}" for k, v in result.items()) + "}"
+        if isinstance(result, list | tuple):
+            items = "".join(f"{self._build(item)}, " for item in result)
+            if hasattr(result, "_make"):
+                return f"{ref(type(result))}({items})"
+            return f"[{items}]" if isinstance(result, list) else f"({items})"
+        if not isinstance(result, Result):
+            return self._node(result) if isinstance(result, Node) else ref(result)
+        if result.node is not None:
+            return self._build_node(result, result.node)
+        x, form = result.data.instruction, type(result.data.example)
+        if form is float:
+            return self._float(x)
+        return self._output(x) + (
+            "" if form is np.ndarray else ".item()" if result.data.weak else "[()]"
+        )
+
+    def _build_node(self, result: Result, node: Node) -> str:
+        ref, name = self._source.name, f"r{len(self._after)}"
+        scalar = isinstance(node, Value)
+        fetch = self._float if scalar else self._output
+        data = fetch(result.data.instruction)
+        if node.requires_grad and node.op is None:
+            self._after.append(f"{name} = {ref(Value if scalar else Tensor)}({data})")
+        else:
+            record = ref(_COMPILED if node.requires_grad else None)
+            self._after.append(f"{name} = {ref(node._make)}({data}, {record})")
+        if result.grad is not None:
+            grad = result.grad.instruction
+            if grad.kind == "constant" and not scalar:  # `.grad` copies it if it is ever read
+                self._after.append(f"{name}._grad, {name}._grad_shared = {ref(grad.detail)}, True")
+            else:
+                self._after.append(f"{name}._grad = {fetch(grad)}")
+        if node.label is not None:
+            self._after.append(f"{name}.label = {ref(node.label)}")
+        return name

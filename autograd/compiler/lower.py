@@ -1,0 +1,240 @@
+"""Turns each primitive into instructions. None means that NumPy is to do it, between kernels."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..op import Op, Params
+from ..operand import Number, Shape, dtype_of, shape_of
+from ..ops import elementwise, indexing, reductions, shapes
+from ..ops.elementwise import astype, clip, where
+from ..ops.matmul import matmul
+from . import arithmetic, views
+from .program import Instruction, copy, copy_of, dense, is_dense
+from .traced import Traced
+
+if TYPE_CHECKING:
+    from .record import Builder
+
+LARGE = 1 << 15  # entries; a loop this long no longer fits the fastest cache
+SMALL_MATMUL = 1 << 21  # multiplications; above this, BLAS is worth the trip through Python
+VIEWS = {
+    indexing.getitem: views.index,
+    shapes.reshape_op: views.reshape,
+    shapes.transpose_op: views.transpose,
+    shapes.broadcast_op: views.broadcast,
+}
+
+
+def lower(
+    builder: Builder, op: Op, args: list[Traced], params: Params, example: Number
+) -> Instruction | None:
+    shape, dtype = shape_of(example), dtype_of(example)
+    sources = tuple([x.instruction for x in args])
+    if op.elementwise:
+        if op is elementwise.cast and sources[0].dtype == dtype:
+            return sources[0]
+        working = arithmetic.working_type(op, [x.example for x in args], dtype)
+        return None if working is None else builder.add("map", op, sources, shape, dtype, working)
+    if op in VIEWS:
+        x = sources[0]
+        layout = VIEWS[op](x, shape, params)
+        if layout is None:
+            x, layout = _copied(builder, x), dense(shape)
+        return builder.view(x, shape, layout)
+    if op not in _RULES:
+        return None
+    result = _RULES[op](builder, shape, dtype, *args, **params)
+    return result.instruction if isinstance(result, Traced) else result  # type: ignore[no-any-return]
+
+
+def _copied(builder: Builder, x: Instruction) -> Instruction:
+    """x in memory of its own, row after row."""
+    if len(x.shape) == 2 and x.layout.strides[0] == 1 < min(x.shape):
+        return builder.add("transpose", None, (x,), x.shape, x.dtype)
+    return builder.add("map", copy, (x,), x.shape, x.dtype, x.dtype)
+
+
+def _reduction(fold: Op) -> Callable[..., Any]:
+    def rule(
+        builder: Builder, shape: Shape, dtype: np.dtype[Any], x: Traced, axis: Shape, keepdims: bool
+    ) -> Instruction | None:
+        if dtype.kind == "b":
+            return None
+        source = astype(x, dtype).instruction
+        axes = tuple(a for a in axis if source.shape[a] > 1)
+        # A large total goes row by row first, so that threads can share the rows.
+        split = source.size >= LARGE and len(axes) > 1 and axes[0] == 0
+        for part in [axes[1:], axes[:1]] if split else [axes] if axes else []:
+            kept = tuple(1 if a in part else size for a, size in enumerate(source.shape))
+            source = builder.add("reduce", fold, (source,), kept, dtype, part)
+        return builder.view(source, shape, views.reshape(source, shape, {}))  # type: ignore[arg-type]
+
+    return rule
+
+
+def _positions(x: Traced, column: Traced) -> Number:
+    """Whether each entry of x is the one that its row's column names."""
+    # Comparing in x's own float type fills the same vector lanes as x does.
+    dtype = x.dtype if x.dtype.kind == "f" and x.shape[-1] < 1 << 24 else np.dtype(np.int64)
+    return astype(column, dtype) == np.arange(x.shape[-1], dtype=dtype)
+
+
+def _pick(builder: Builder, shape: Shape, dtype: Any, x: Traced, column: Traced) -> Number:
+    return astype(where(_positions(x, column), x, 0).sum(-1, keepdims=True), dtype)
+
+
+def _replace(
+    builder: Builder, shape: Shape, dtype: Any, x: Traced, column: Traced, new: Traced
+) -> Number:
+    return where(_positions(x, column), astype(new, dtype), x)
+
+
+def _argmax(
+    builder: Builder, shape: Shape, dtype: Any, x: Traced, axis: int | None, keepdims: bool
+) -> Number:
+    rows = x.reshape(-1) if axis is None else shapes.moveaxis(x, axis, -1)
+    best = (rows == rows.max(-1, keepdims=True)) | (rows != rows)
+    width = rows.shape[-1]
+    return where(best, np.arange(width), width).min(-1).reshape(shape)
+
+
+def _matmul(builder: Builder, shape: Shape, dtype: np.dtype[Any], a: Traced, b: Traced) -> Number:
+    if dtype.kind != "f":
+        return None
+    a, b = astype(a, dtype), astype(b, dtype)
+    a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    if b.ndim == 2 and a.ndim > 2:
+        a = a.reshape(-1, a.shape[-1])
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    left, right = a.instruction, b.instruction
+    if m * n * k > SMALL_MATMUL or min(m, n) == 1 and m * n * k > LARGE * 4:
+        product = builder.add("call", matmul, (left, right), (*batch, m, n), dtype, np.matmul)
+    elif k == 1:
+        return (a * b).reshape(shape)
+    elif min(m, n) <= 2 and k >= 8 and left.layout.strides[-1] == right.layout.strides[-2] == 1:
+        # Too thin to fill a vector along the output, so go along the sum.
+        return (
+            (a[..., None, :] * shapes.swapaxes(b, -1, -2)[..., None, :, :]).sum(-1).reshape(shape)
+        )
+    else:
+        if n > 1 and right.layout.strides[-1] != 1:
+            right = _copied(builder, right)
+        product = builder.add("matmul", None, (left, right), (*batch, m, n), dtype)
+    return builder.view(product, shape, dense(shape))
+
+
+def _join(
+    builder: Builder, shape: Shape, dtype: np.dtype[Any], pieces: list[tuple[Any, Number]]
+) -> Instruction:
+    whole = Instruction("input", None, (), shape, dtype)
+    parts, layouts = [], []
+    for key, piece in pieces:
+        source = piece.instruction
+        if source.size:
+            # Each piece gets a copy of its own, which the planner then places inside the whole.
+            parts.append(builder.append(copy_of(source, dtype)))
+            layouts.append(views.index(whole, source.shape, {"key": key}))
+    return builder.append(Instruction("join", None, tuple(parts), shape, dtype, tuple(layouts)))
+
+
+def _stack(builder: Builder, shape: Shape, dtype: Any, *parts: Traced, axis: int) -> Number:
+    before = (slice(None),) * axis
+    return _join(builder, shape, dtype, [((*before, i), part) for i, part in enumerate(parts)])
+
+
+def _concatenate(builder: Builder, shape: Shape, dtype: Any, *parts: Traced, axis: int) -> Number:
+    ends = itertools.pairwise(itertools.accumulate((x.shape[axis] for x in parts), initial=0))
+    keys = [(*(slice(None),) * axis, slice(*end)) for end in ends]
+    return _join(builder, shape, dtype, list(zip(keys, parts, strict=True)))
+
+
+def _assemble(
+    builder: Builder, whole: Shape, dtype: Any, *pieces: Traced, keys: Any, shape: Shape
+) -> Number:
+    sums: dict[str, tuple[Any, Number]] = {}
+    for key, piece in zip(keys, pieces, strict=True):
+        earlier = sums.get(repr(key))
+        sums[repr(key)] = key, piece if earlier is None else earlier[1] + piece
+    # A join writes each entry once, so pieces that overlap go into separate joins.
+    depth = np.zeros(shape, np.int32)
+    layers: dict[int, list[tuple[Any, Number]]] = {}
+    for key, piece in sums.values():
+        level = int(depth[key].max(initial=0))
+        depth[key] = level + 1
+        layers.setdefault(level, []).append((key, piece))
+    total, *others = (_join(builder, shape, dtype, layer) for layer in layers.values())
+    for other in others:
+        total = builder.add("map", elementwise.add, (total, other), shape, dtype, dtype)
+    return total
+
+
+def _row_numbers(builder: Builder, shape: Shape, arrays: tuple[Traced, ...], key: Any) -> Number:
+    """For integer arrays that index the leading axes: each row's number, with those flattened."""
+    used, rest = key[: len(arrays)], key[len(arrays) :]
+    if any(part != indexing.ARRAY for part in used) or any(
+        x.dtype.kind not in "iu" for x in arrays
+    ):
+        return None
+    if any(part not in (slice(None), Ellipsis) for part in rest):
+        return None
+    rows: Number = 0
+    for array, size in zip(arrays, shape, strict=False):
+        array = astype(array, np.int64)
+        builder.require(((array >= -size) & (array < size)).all())
+        rows = rows * size + where(array < 0, array + size, array)
+    # Kernels may run before the guard is read, so they must never see a number out of bounds.
+    return clip(rows, 0, math.prod(shape[: len(arrays)]) - 1).reshape(-1)
+
+
+def _matrix(builder: Builder, x: Traced, rows: int) -> Instruction:
+    matrix: Instruction = x.reshape(rows, -1).instruction
+    return matrix if is_dense(matrix.shape, matrix.layout.strides) else _copied(builder, matrix)
+
+
+def _gather(
+    builder: Builder, shape: Shape, dtype: Any, x: Traced, *arrays: Traced, key: Any
+) -> Number:
+    rows = _row_numbers(builder, x.shape, arrays, key)
+    if rows is None:
+        return None
+    table = _matrix(builder, x, math.prod(x.shape[: len(arrays)]))
+    taken = builder.add("take", None, (table, rows.instruction), (rows.size, table.shape[1]), dtype)
+    return builder.view(taken, shape, dense(shape))
+
+
+def _scatter(
+    builder: Builder, whole: Shape, dtype: Any, g: Traced, *arrays: Traced, key: Any, shape: Shape
+) -> Number:
+    rows = _row_numbers(builder, shape, arrays, key) if g.size else None
+    if rows is None:
+        return None
+    # Rows are added one at a time, and too many of them would round away in float32.
+    pieces = _matrix(builder, astype(g, float) if rows.size > 128 else g, rows.size)
+    table = (math.prod(shape[: len(arrays)]), pieces.shape[1])
+    added = builder.add("add_rows", None, (pieces, rows.instruction), table, pieces.dtype)
+    if added.dtype != dtype:
+        added = builder.append(copy_of(added, dtype))
+    return builder.view(added, shape, dense(shape))
+
+
+_RULES: dict[Op, Callable[..., Any]] = {
+    reductions.sum_op: _reduction(elementwise.add),
+    reductions.max_op: _reduction(elementwise.maximum),
+    reductions.min_op: _reduction(elementwise.minimum),
+    reductions.argmax_op: _argmax,
+    matmul: _matmul,
+    shapes.stack_op: _stack,
+    shapes.concatenate_op: _concatenate,
+    indexing.assemble: _assemble,
+    indexing.gather: _gather,
+    indexing.scatter: _scatter,
+    indexing.pick: _pick,
+    indexing.replace: _replace,
+}

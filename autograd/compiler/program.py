@@ -1,0 +1,124 @@
+"""What a recording is: a list of instructions, each of which makes one array."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ..node import Node
+from ..op import Op
+from ..operand import Shape
+
+Kind = Literal[
+    "input",  # supplied by each call
+    "constant",  # detail: its value
+    "view",  # other strides over the memory of its one argument; detail: a Layout
+    "map",  # an elementwise op; detail: the dtype that it computes in
+    "reduce",  # an elementwise op, folded along some axes; detail: those axes
+    "matmul",
+    "transpose",  # a matrix with its rows and columns exchanged in memory
+    "take",  # rows of a matrix, by number
+    "add_rows",  # the reverse of "take": rows added into a matrix of zeros
+    "join",  # its arguments are written into it; detail: a Layout for each
+    "call",  # Python, between kernels; detail: the function
+]
+
+# Two elementwise ops that only the compiler has.
+copy = Op("copy", lambda x: x, elementwise=True)
+guard = Op("guard", lambda holds: holds, elementwise=True)  # the call is abandoned unless true
+
+
+class Layout(NamedTuple):
+    """Where an array's entries lie in a block of memory, counted in entries."""
+
+    offset: int
+    strides: Shape
+
+
+class Instruction:
+    __slots__ = ("args", "detail", "dtype", "kind", "op", "shape", "size")
+
+    def __init__(
+        self,
+        kind: Kind,
+        op: Op | None,
+        args: tuple[Instruction, ...],
+        shape: Shape,
+        dtype: np.dtype[Any],
+        detail: Any = None,
+    ) -> None:
+        self.kind, self.op, self.args, self.detail = kind, op, args, detail
+        self.shape, self.dtype, self.size = shape, dtype, math.prod(shape)
+
+    @property
+    def base(self) -> Instruction:
+        """The instruction whose memory this one reads."""
+        return self.args[0] if self.kind == "view" else self
+
+    @property
+    def layout(self) -> Layout:
+        return self.detail if self.kind == "view" else dense(self.shape)  # type: ignore[no-any-return]
+
+    @property
+    def name(self) -> str:
+        if self.kind == "reduce":
+            return {"add": "sum", "maximum": "max", "minimum": "min"}[str(self.op)]
+        return self.kind if self.op is None else self.op.name
+
+
+def copy_of(x: Instruction, dtype: np.dtype[Any] | None = None) -> Instruction:
+    dtype = x.dtype if dtype is None else dtype
+    return Instruction("map", copy, (x,), x.shape, dtype, dtype)
+
+
+@lru_cache(maxsize=1024)
+def dense(shape: Shape) -> Layout:
+    return Layout(0, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+
+def is_dense(shape: Shape, strides: Shape) -> bool:
+    pairs = zip(shape, strides, dense(shape).strides, strict=True)
+    return all(size == 1 or have == want for size, have, want in pairs)
+
+
+@dataclass
+class Access:
+    """One field of a node from outside the function: what it held, and what it is left holding."""
+
+    node: Node
+    field: str
+    read: bool = False
+    before: Instruction | None = None  # None, if it was read, for a `.grad` of None
+    written: bool = False
+    after: Instruction | None = None
+
+
+@dataclass
+class Program:
+    instructions: list[Instruction]
+    inputs: list[Instruction] = field(default_factory=list)  # each from an array
+    numbers: list[Instruction] = field(default_factory=list)  # each from a Python float
+    outputs: list[Instruction] = field(default_factory=list)  # each into a new array
+    floats: list[Instruction] = field(default_factory=list)  # each into a new Python float
+    updates: dict[Instruction, Instruction] = field(default_factory=dict)  # input: its new value
+
+
+def same_recording(a: list[Instruction], b: list[Instruction]) -> bool:
+    """Whether two lists hold the same ops on the same constants."""
+    twins = dict(zip(a, b, strict=False))
+    return len(a) == len(b) and all(
+        (x.kind, x.name, x.shape, x.dtype) == (y.kind, y.name, y.shape, y.dtype)
+        and tuple(twins[arg] for arg in x.args) == y.args
+        and _same_detail(x, y)
+        for x, y in twins.items()
+    )
+
+
+def _same_detail(x: Instruction, y: Instruction) -> bool:
+    if x.kind == "constant":
+        return np.asarray(x.detail).tobytes() == np.asarray(y.detail).tobytes()
+    return x.kind == "call" or x.detail == y.detail

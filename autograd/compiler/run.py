@@ -1,0 +1,165 @@
+"""A program made ready to run: its kernels, with NumPy calls and threads between them."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+
+import numpy as np
+
+from ..operand import Array, quiet
+from . import native
+from .buffers import Memory, as_array, claim_outputs
+from .emit import Module
+from .fuse import Kernel, fuse
+from .program import Instruction, Program
+from .simplify import drop_dead
+
+Stage = Callable[[Sequence[Array]], bool]  # given the call's arrays; False if a guard failed
+
+WORKERS = min(
+    8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+)
+WORTH_THREADS = 3_000_000  # entries times ops; waking a thread takes about 50 µs
+LONG_SCALAR_CODE = 1500  # instructions
+KERNELS_PER_FUNCTION = 8  # LLVM's time grows faster than a function's length
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(WORKERS - 1, "glassgrad")
+
+
+class Executable:
+    """`run(*inputs, *outputs)` computes the program, or returns False and leaves the inputs alone."""
+
+    def __init__(self, program: Program) -> None:
+        program = drop_dead(program)
+        claim_outputs(program)
+        kernels = fuse(program)
+        self.description = [_describe(kernel) for kernel in kernels if _kind(kernel) != "join"]
+        # BLAS keeps its own threads spinning after a product, and they would crowd ours out.
+        uses_blas = any(x.detail is np.matmul for x in program.instructions)
+        self._workers = 1 if uses_blas else WORKERS
+        self.memory = memory = Memory(program, kernels, self._workers)
+        addresses = [0 if array is None else array.ctypes.data for array in memory.arrays]
+        self._table = np.array(addresses, np.uintp)
+
+        target = native.processor()
+        module, straight = Module(target.vector_bytes), Module(target.vector_bytes)
+        names = (f"kernel{i}" for i in itertools.count())
+        stages: list[tuple[str, Kernel]] = []  # each one's function, and its first kernel
+        for apart, neighbours in itertools.groupby(kernels, _stands_apart):
+            for group in [[k] for k in neighbours] if apart else [list(neighbours)]:
+                stages.append((next(names), group[0]))
+                if group[0].rows:
+                    module.kernels(stages[-1][0], group, memory)
+                elif not apart:
+                    parts = _split(group)
+                    functions = [next(names) for _ in parts]
+                    for name, part in zip(functions, parts, strict=True):
+                        if _is_long(part[0]):
+                            module.declare(name)
+                        (straight if _is_long(part[0]) else module).kernels(name, part, memory)
+                    module.sequence(stages[-1][0], functions)
+
+        at_once = len(stages) == 1 and not _stands_apart(stages[0][1])
+        module.entry(len(program.inputs) + len(program.outputs), stages[0][0] if at_once else None)
+        self._code = native.compile_ir(str(module), str(straight), target)
+        self.run = self._code.entry(self._table)
+        if not at_once:
+            self.run = partial(_run_stages, self.run, [self._stage(*stage) for stage in stages])
+
+    def _stage(self, name: str, kernel: Kernel) -> Stage:
+        if _kind(kernel) == "call":
+            return _python_stage(kernel.steps[0].instructions[0], self.memory)
+        function = partial(self._code.function(name), self._table.ctypes.data)
+        if not kernel.rows:
+            return lambda arrays: function(0)
+        work = sum(step.size * len(step.instructions) for step in kernel.steps)
+        helpers = range(1, self._workers if work >= WORTH_THREADS else 1)
+        counter = self.memory.arrays[self.memory.counter_slot]
+        assert counter is not None
+
+        def in_tiles(arrays: Sequence[Array]) -> bool:
+            counter[0] = 0
+            started = [_pool(os.getpid()).submit(function, worker) for worker in helpers]
+            try:
+                return function(0)
+            finally:
+                for helper in started:
+                    if not helper.cancel():
+                        helper.result()
+
+        return in_tiles
+
+
+@quiet
+def _run_stages(enter: Callable[..., bool], stages: list[Stage], *arrays: Array) -> bool:
+    enter(*arrays)
+    return all(stage(arrays) for stage in stages)
+
+
+def _python_stage(x: Instruction, memory: Memory) -> Stage:
+    places = [(y, memory.place(y)) for y in (*x.args, x)]
+    owned = [
+        None if (block := memory.arrays[at.slot]) is None else as_array(block, y, at)
+        for y, at in places
+    ]
+
+    def stage(arrays: Sequence[Array]) -> bool:
+        *inputs, out = (
+            as_array(arrays[at.slot], y, at) if array is None else array
+            for array, (y, at) in zip(owned, places, strict=True)
+        )
+        if x.detail is np.matmul:
+            np.matmul(*inputs, out=out)
+            return True
+        try:
+            result = np.asarray(x.detail(*inputs))
+        except Exception:  # tracing again raises it, as the plain function would
+            return False
+        if result.shape != out.shape or not np.can_cast(result.dtype, out.dtype):
+            return False
+        out[...] = result
+        return True
+
+    return stage
+
+
+def _kind(kernel: Kernel) -> str:
+    return kernel.steps[0].instructions[0].kind
+
+
+def _stands_apart(kernel: Kernel) -> bool:
+    return bool(kernel.rows) or _kind(kernel) == "call"
+
+
+def _is_long(kernel: Kernel) -> bool:
+    return kernel.steps[0].shape == () and len(kernel.steps[0].instructions) > LONG_SCALAR_CODE
+
+
+def _split(kernels: list[Kernel]) -> list[list[Kernel]]:
+    parts: list[list[Kernel]] = []
+    for _, neighbours in itertools.groupby(kernels, _is_long):
+        run = list(neighbours)
+        parts += [
+            run[i : i + KERNELS_PER_FUNCTION] for i in range(0, len(run), KERNELS_PER_FUNCTION)
+        ]
+    return parts
+
+
+def _describe(kernel: Kernel) -> str:
+    steps = []
+    for step in kernel.steps:
+        first = step.instructions[0]
+        names = [x.name for x in step.instructions if x.name != "copy"] or ["copy"]
+        ops = " ".join(names) if len(names) <= 24 else f"{len(names):,} ops"
+        shape = "x".join(map(str, first.shape if step.shape is None else step.shape)) or "scalar"
+        steps.append(f"{shape}: {ops}" + (" (in NumPy)" if first.kind == "call" else ""))
+    tiles = f"{kernel.tile} rows at a time, " if kernel.rows else ""
+    return tiles + "; ".join(steps)

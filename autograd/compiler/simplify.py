@@ -1,0 +1,61 @@
+"""Drops the work that no result needs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..ops import logic
+from ..ops.elementwise import absorb, add, divide, multiply, negative, subtract, where
+from .program import Instruction, Program, guard
+
+_PASS_NAN = (add, subtract, multiply, divide, negative, where)  # `where`, if it is selected
+
+
+def drop_dead(program: Program) -> Program:
+    live = {*program.outputs, *program.floats, *program.updates.values()}
+    kept = []
+    for x in reversed(program.instructions):
+        # An empty result has no readers, but its call must check that it is still empty.
+        if x in live or x.op is guard or (x.kind == "call" and not x.size):
+            live.update(x.args)
+            kept.append(x)
+    return replace(program, instructions=kept[::-1])
+
+
+def assume_no_nan(program: Program) -> bool:
+    """Drop the scalar `absorb`s, in exchange for one guard. False if there are too few to matter.
+
+    `absorb` only ever turns a NaN into 0, but in scalar code it costs more than the gradient rule
+    before it. Without it the NaN travels on, so it is enough to look for one where it could be
+    lost: at the results, and at the ops that do not pass it on.
+    """
+    dropped = {x: x.args[1] for x in program.instructions if x.op is absorb and x.size == 1}
+    dropped = {x: product for x, product in dropped.items() if x.shape == product.shape}
+    if len(dropped) < 16:
+        return False
+    unchecked: set[Instruction] = set()
+    suspects: dict[Instruction, None] = {}
+    for x in program.instructions:
+        if unchecked.isdisjoint(x.args):
+            if x in dropped:
+                unchecked.add(x)
+            continue
+        if x in dropped:
+            dropped[x] = dropped.get(x.args[1], x.args[1])
+        if x in dropped or (x.op in _PASS_NAN and x.size == 1 and x.kind == "map"):
+            unchecked.add(x)
+        else:
+            suspects.update((dropped.get(a, a), None) for a in x.args if a in unchecked)
+        x.args = tuple([dropped.get(a, a) for a in x.args])
+    results = [*program.outputs, *program.floats, *program.updates.values()]
+    suspects.update((x, None) for x in results if x in unchecked)
+
+    float64, boolean = np.dtype(float), np.dtype(bool)
+    terms = list(suspects)
+    for i in range(0, 2 * len(terms) - 2, 2):  # a tree, whose additions need not wait in line
+        terms.append(Instruction("map", add, (terms[i], terms[i + 1]), (), float64, float64))
+    if terms:
+        clean = Instruction("map", logic.equal, (terms[-1],) * 2, (), boolean, float64)
+        check = Instruction("map", guard, (clean,), (), boolean, boolean)
+        program.instructions += [*terms[len(suspects) :], clean, check]
+    return True

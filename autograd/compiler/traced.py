@@ -1,0 +1,162 @@
+"""The stand-in that a function is given, in place of a number or an array, while it is traced."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from ..op import Op, Params
+from ..operand import PYTHON_NUMBERS, Array, Number, Shape
+from ..operators import ArrayMethods
+from ..ops.elementwise import add, astype, divide, multiply, power, subtract
+from ..tree import leaves, rebuild
+from .errors import JitError
+from .program import Instruction
+
+if TYPE_CHECKING:
+    from .record import Builder
+
+
+def _in_place(op: Op) -> Callable[[Traced, Number], Number]:
+    def method(self: Traced, other: Number) -> Number:
+        result = op(self, other)
+        if type(self.example) is not np.ndarray or not isinstance(result, Traced):
+            return result  # numbers are immutable
+        if self.borrowed or any(view() is not None for view in self.views):
+            raise JitError(
+                f"`{op.symbol}=` would change an argument, or an array that shares memory with "
+                f"another. Write `a = a {op.symbol} b`"
+            )
+        if result.shape != self.shape or not np.can_cast(result.dtype, self.dtype, "same_kind"):
+            raise ValueError(
+                f"{op.name}: {result.dtype} of shape {result.shape} does not fit in place of "
+                f"{self.dtype} of shape {self.shape}"
+            )
+        result = astype(result, self.dtype)
+        self.instruction, self.example = result.instruction, result.example
+        return self
+
+    return method
+
+
+def _in_python(function: Callable[..., Any]) -> tuple[Any, Any]:
+    return (
+        lambda self, other: self._no_rule(function, (self, other), {}),
+        lambda self, other: self._no_rule(function, (other, self), {}),
+    )
+
+
+class Traced(ArrayMethods):
+    """An instruction of the program being recorded, with the value that it has in this call.
+
+    The example gives shapes, dtypes and errors exactly as the plain function meets them, and says
+    which way each `if` goes.
+    """
+
+    __slots__ = ("__weakref__", "borrowed", "builder", "example", "instruction", "views")
+    _rank = 5
+
+    def __init__(self, builder: Builder, instruction: Instruction, example: Number) -> None:
+        self.builder, self.instruction, self.example = builder, instruction, example
+        self.borrowed = False  # its memory is the caller's, or another array's
+        self.views: tuple[weakref.ref[Traced], ...] = ()
+
+    @property
+    def shape(self) -> Shape:
+        return self.instruction.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.instruction.dtype
+
+    @property
+    def weak(self) -> bool:
+        """Whether this stands for a Python number."""
+        return type(self.example) in PYTHON_NUMBERS
+
+    def copy(self) -> Traced:
+        return Traced(self.builder, self.instruction, self.example)
+
+    def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
+        return self.builder.apply(op, operands, params)
+
+    def _peek(self) -> Number:
+        return self.example
+
+    def _call(self, function: Callable[..., Number], operands: Sequence[Number]) -> Number:
+        """Inline a user's kernel or rule if it takes stand-ins; if not, call it between kernels."""
+        return self.builder.inline_or_call(function, operands)
+
+    def _no_rule(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Number:
+        """A plain array needs no gradient, so any NumPy function can run between kernels."""
+        if "out" in kwargs:
+            raise JitError("a traced value cannot be written into a NumPy array. Write `a = a + b`")
+        parts = leaves((args, kwargs))
+        places = [i for i, part in enumerate(parts) if isinstance(part, Traced)]
+        fixed = [None if isinstance(part, Traced) else part for part in parts]
+        nesting = rebuild((args, kwargs), fixed)
+
+        def call(*arrays: Number) -> Number:
+            given = dict(zip(places, arrays, strict=True))
+            positional, named = rebuild(nesting, (given.get(*pair) for pair in enumerate(fixed)))
+            return function(*positional, **named)
+
+        call.__name__ = function.__name__
+        return self.builder.call(call, [parts[i] for i in places])
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
+            raise AttributeError(f"jit: a traced array has no attribute {name!r}")
+
+        def method(x: Number, *args: Any, **kwargs: Any) -> Number:
+            return getattr(x, name)(*args, **kwargs)
+
+        method.__name__ = name
+        return lambda *args, **kwargs: self._no_rule(method, (self, *args), kwargs)
+
+    __iadd__, __isub__, __imul__ = _in_place(add), _in_place(subtract), _in_place(multiply)
+    __itruediv__, __ipow__ = _in_place(divide), _in_place(power)
+    __floordiv__, __rfloordiv__ = _in_python(operator.floordiv)
+    __mod__, __rmod__ = _in_python(operator.mod)
+
+    def __bool__(self) -> bool:
+        outcome = bool(self.example)
+        truth = self if self.dtype.kind == "b" else self != 0
+        self.builder.require(truth if outcome else truth == 0)
+        return outcome
+
+    def __index__(self) -> int:
+        number = operator.index(self.example)
+        self.builder.require(self == number)
+        return number
+
+    def __int__(self) -> int:
+        return self.__index__() if self.dtype.kind in "iu" else int(self._numbers("int()"))
+
+    def __float__(self) -> float:
+        return float(self._numbers("float(), or a function of `math`,"))
+
+    def item(self) -> Any:
+        return self._numbers(".item()").item()
+
+    def tolist(self) -> Any:
+        return self._numbers(".tolist()").tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        way_out = "Use ag.stack, or pass the NumPy array as an argument too"
+        return np.asarray(self._numbers("np.array(), or indexing a NumPy array,", way_out), dtype)
+
+    def _numbers(self, how: str, way_out: str = "Use the ag.* functions, or return it") -> Array:
+        if self.instruction.kind != "constant":
+            raise JitError(f"{how} needs the numbers of a traced value, which change. {way_out}")
+        return np.array(self.example)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise JitError("a traced array cannot be assigned to. Use ag.where(mask, new, old)")
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype}{list(self.shape)}>"

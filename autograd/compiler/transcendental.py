@@ -1,0 +1,103 @@
+"""exp, log and their relatives as polynomials, which fill a vector where a call to libm cannot.
+
+Each is right to a few units in the last place over the whole range, infinities and NaNs included.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from .code import Lanes
+
+# ln 2 in two parts. The first has so few bits that n times it is exact.
+LN2_HIGH = 0.693145751953125
+LN2_LOW = 1.4286068203094173e-06
+
+
+def _libm_for_one(formula: Callable[[Any], Any]) -> Callable[[Lanes], Lanes]:
+    """For a single number, call the C library's function of the same name, as Python does."""
+
+    @functools.wraps(formula)
+    def function(x: Lanes) -> Lanes:
+        if x.count > 1:
+            return formula(x)  # type: ignore[no-any-return]
+        return x.astype(np.dtype(float)).call(formula.__name__).astype(x.dtype)
+
+    return function
+
+
+def _fma(a: Any, b: Any, c: Any) -> Any:
+    return a.call("llvm.fmuladd", b, c)
+
+
+def _polynomial(x: Any, coefficients: Iterable[float]) -> Any:
+    *lower, highest = coefficients
+    return functools.reduce(lambda total, c: _fma(total, x, c), reversed(lower), x.like(highest))
+
+
+def _exp_parts(x: Any) -> tuple[Any, Any, Any]:
+    """(p, a, b) with exp(x) = (1 + p) a b. Here x = n ln 2 + r, p = exp(r) - 1 and a b = 2**n."""
+    info = np.finfo(x.dtype)
+    limit = 1.25 * info.maxexp * math.log(2)  # far enough out to give 0 or infinity
+    x = (x > limit).select(limit, x)
+    x = (x < -limit).select(-limit, x)
+    # Adding this leaves the nearest integer in the lowest bits.
+    rounder = x.like(1.5 * 2.0**info.nmant)
+    shifted = _fma(x, 1 / math.log(2), rounder)
+    n, whole = shifted - rounder, shifted.bits_as("i") - rounder.bits_as("i")
+    r = _fma(n, -LN2_LOW, _fma(n, -LN2_HIGH, x))
+    degree = 13 if info.bits == 64 else 7
+    p = _fma(r * r, _polynomial(r, (1 / math.factorial(k) for k in range(2, degree + 1))), r)
+    half = whole >> 1  # in two halves, since 2**n itself may be out of range
+    a, b = (((k + (info.maxexp - 1)) << info.nmant).bits_as("f") for k in (half, whole - half))
+    return p, a, b
+
+
+@_libm_for_one
+def exp(x: Any) -> Any:
+    p, a, b = _exp_parts(x)
+    return _fma(p, a, a) * b
+
+
+@_libm_for_one
+def expm1(x: Any) -> Any:
+    p, a, b = _exp_parts(x)
+    return (x > 40).select(_fma(p, a, a) * b, _fma(p, a * b, a * b - 1))
+
+
+@_libm_for_one
+def tanh(x: Any) -> Any:
+    e = expm1(-2 * x.call("llvm.fabs"))
+    return (e / (2 + e)).call("llvm.copysign", x)
+
+
+def sech2(x: Any) -> Any:
+    e = exp(-2 * x.call("llvm.fabs"))
+    return 4 * e / ((1 + e) * (1 + e))
+
+
+@_libm_for_one
+def log(x: Any) -> Any:
+    """x = 2**n (1 + f) with 1 + f near 1; and log(1 + f) = 2 atanh(s), where s = f / (2 + f)."""
+    info = np.finfo(x.dtype)
+    tiny = x < float(info.smallest_normal)
+    bits = tiny.select(x * 2.0**64, x).bits_as("i")
+    whole = (bits - x.like(math.sqrt(0.5)).bits_as("i")) >> info.nmant
+    f = (bits - (whole << info.nmant)).bits_as("f") - 1
+    n = whole.astype(np.dtype(np.int32)).astype(x.dtype) - tiny.select(x.like(64), 0)
+    s = f / (2 + f)
+    terms = 10 if info.bits == 64 else 4
+    series = s * s * _polynomial(s * s, (2 / (2 * k + 3) for k in range(terms)))
+    result = _fma(n, LN2_HIGH, _fma(n, LN2_LOW, _fma(s, series - f, f)))
+    special = (x == 0).select(-math.inf, (x < 0).select(math.nan, x))
+    return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+@_libm_for_one
+def log1p(x: Any) -> Any:
+    u = 1 + x
+    lost = (x - (u - 1)) / u  # what the rounding of 1 + x took from the logarithm
+    return log(u) + (lost == lost).select(lost, 0)
