@@ -34,10 +34,10 @@ class History:
         return f"History({', '.join(filter(None, parts))})"
 
     def plot(self) -> Any:
-        """Draw the curves in a new matplotlib figure, and return it."""
+        """Draw the curves in a new matplotlib figure, and return its list of axes."""
         from matplotlib import pyplot
 
-        return self._draw(pyplot.figure())
+        return self._draw(pyplot.figure()).axes  # a notebook would show the figure itself twice
 
     def _repr_png_(self) -> bytes | None:
         if not self.loss or find_spec("matplotlib") is None:
@@ -62,7 +62,8 @@ class History:
                     style = ".-" if len(values) <= 30 else "-"
                     axes.plot(range(1, len(values) + 1), values, style, color=color, label=label)
                     axes.legend(frameon=False)
-            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+            whole_epochs = MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+            axes.xaxis.set_major_locator(whole_epochs)
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(alpha=0.3)
             if title == "accuracy":

@@ -13,7 +13,7 @@ import numpy as np
 
 import autograd as ag
 
-from .inputs import Number, count, ndim_of
+from .inputs import Number, count, floats, ndim_of
 from .module import Leaf, Module
 
 __all__ = ["MLP", "Layer", "Module", "Neuron"]
@@ -24,6 +24,8 @@ class _OnScalars(Module):
         if type(x) is not list or not {ag.Value, float}.issuperset(map(type, x)):
             if hasattr(x, "to_numpy"):  # pandas, which would iterate over a table's column names
                 x = x.to_numpy()
+            if hasattr(x, "dtype") and x.dtype.kind != "O":
+                x = floats(x, type(self).__name__, np.float64)  # which is what a Value holds
             if ndim_of(x) > 1:
                 return [self(row) for row in x]
             # A layer with one output gives a bare Value, which the next layer may be given.

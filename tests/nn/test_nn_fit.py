@@ -212,9 +212,9 @@ def test_the_history_plots_itself():
     from matplotlib import pyplot
 
     history = fit(classifier(), validation=0.2)
-    figure = history.plot()
-    curves = [list(line.get_ydata()) for axes in figure.axes for line in axes.lines]
-    pyplot.close(figure)
+    panels = history.plot()
+    curves = [list(line.get_ydata()) for axes in panels for line in axes.lines]
+    pyplot.close(panels[0].figure)
     assert curves == [history.loss, history.val_loss, history.val_accuracy]
     assert history._repr_png_().startswith(b"\x89PNG")
     assert repr(nn.History([0.5], interrupted=True)) == "History(epochs=1, loss=0.5, interrupted)"

@@ -1,0 +1,89 @@
+"""`python -m nn.demo`: train a digit classifier, then look inside its loss."""
+
+import argparse
+from pathlib import Path
+from string import Template
+
+import numpy as np
+
+import autograd as ag
+import nn
+
+BATCH_SIZE = 32
+HELD_OUT = 360  # a fifth of the images
+
+REPORT = Template("""\
+<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>glassgrad: a digit classifier</title>
+<style>
+  :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
+  body { max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
+  p { max-width: 46rem }
+  figure { margin: 0; overflow-x: auto }
+  figure > svg { max-width: 100%; height: auto }
+  footer { margin-top: 2rem; font-size: 0.85rem }
+</style>
+<h1>A digit classifier, seen through</h1>
+<p>A 64-32-10 network with a softmax output, trained on $trained handwritten digits by a compiled
+step. On $held_out others, its <strong>test accuracy is $accuracy</strong>.</p>
+<h2>One loss, two graphs</h2>
+<p>The cross-entropy of the network's logits for $batch_size of the test images. Fused, it is one
+node, whose gradient is the softmax probabilities minus the one-hot labels. Composed, the chain rule
+finds that gradient through each primitive in turn.</p>
+<figure>$graphs</figure>
+<h2>Do they agree?</h2>
+<figure>$comparison</figure>
+<footer><p>Data: scikit-learn's copy of the test set of the UCI data set <a
+href="https://archive.ics.uci.edu/ml/datasets/Optical+Recognition+of+Handwritten+Digits">Optical
+Recognition of Handwritten Digits</a>, created by E. Alpaydin (1998).</p></footer>
+</html>
+""")
+
+
+def main(report: Path) -> None:
+    """Train, print the accuracy and the comparison, and write the report."""
+    try:
+        from sklearn.datasets import load_digits
+    except ImportError:
+        raise SystemExit("The digits come with scikit-learn: pip install scikit-learn") from None
+
+    pixels, labels = load_digits(return_X_y=True)
+    images = pixels / 16
+    test, train = np.split(np.random.default_rng(0).permutation(len(images)), [HELD_OUT])
+
+    nn.manual_seed(0)
+    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+    loss = nn.CrossEntropyLoss()
+    optimizer = nn.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    x, y = images[train], labels[train]
+    nn.fit(model, x, y, loss, optimizer, epochs=30, batch_size=BATCH_SIZE, jit=True)
+
+    logits = model(images[test]).data
+    accuracy = f"{np.mean(logits.argmax(axis=1) == labels[test]):.1%}"
+    print(f"test accuracy: {accuracy}\n")
+
+    z, y = logits[:BATCH_SIZE], labels[test[:BATCH_SIZE]]
+    comparison = ag.compare(ag.fused.cross_entropy, ag.composed.cross_entropy, z, y)
+    print(comparison)
+
+    page = REPORT.substitute(
+        trained=f"{len(train):,}",
+        held_out=HELD_OUT,
+        accuracy=accuracy,
+        batch_size=BATCH_SIZE,
+        graphs=comparison.draw().svg,
+        comparison=comparison._repr_html_(),
+    )
+    report.write_text(page, encoding="utf-8")
+    print(f"\nreport: {report.resolve()}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m nn.demo", description=__doc__)
+    parser.add_argument(
+        "report", nargs="?", type=Path, default="glassgrad-report.html", help="where to write it"
+    )
+    main(parser.parse_args().report)
