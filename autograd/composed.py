@@ -154,9 +154,6 @@ def cross_entropy(
         z, y, "cross_entropy", axis, weight, ignore_index, label_smoothing
     )
     z = moveaxis(z, axis, -1)
-    if count is not None:  # an ignored row may hold anything
-        ignored = (weights if soft is None else sum(soft, -1, keepdims=True)) == 0
-        z = where(ignored, 0.0, z) if any(ignored) else z
     if soft is not None:
         losses = -sum(times(soft, log_softmax(z, stable=stable)), -1)
     else:

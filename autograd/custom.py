@@ -7,8 +7,17 @@ import numpy as np
 
 from .node import Node
 from .op import Kernel, Op
-from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, shape_of
-from .ops.elementwise import absorb
+from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, dtype_of, shape_of
+from .ops.elementwise import absorb, astype
+from .snapshot import snapshot
+from .tree import tree_map
+
+
+class _Custom(Op):
+    def __call__(self, *operands: Number, **params: Any) -> Number:
+        # The rules must see a keyword argument as it is now, even if it is an array or a list.
+        kept = tree_map(lambda x: snapshot(x) if type(x) is np.ndarray else x, params)
+        return super().__call__(*operands, **kept)
 
 
 def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -> Op:
@@ -26,11 +35,12 @@ def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -
         raise TypeError(f"{title}: custom_op takes a forward function, then a rule for each input")
 
     def checked_forward(*inputs: Number, **params: Any) -> Number:
-        if len(inputs) != len(rules):
-            raise TypeError(f"{title}: got {len(inputs)} inputs, but has rules for {len(rules)}")
         out = as_operand(_run(forward, inputs, params), title)
         if isinstance(out, Node) and not any(isinstance(x, Node) for x in inputs):
             raise TypeError(f"{title}: its forward uses a node that is not one of its inputs")
+        floats = [dtype_of(x) for x in inputs if dtype_of(x).kind == "f"]
+        if floats and dtype_of(out).kind != "f":  # x > 0, say: only floats stay in the graph
+            out = astype(out, floats[0])
         return out.copy() if type(out) is np.ndarray else out  # it may reuse a buffer
 
     def checked(position: int, rule: Kernel) -> Kernel:
@@ -46,7 +56,9 @@ def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -
         return checked_rule
 
     checked_rules = [rule and checked(position, rule) for position, rule in enumerate(rules)]
-    return Op(title, checked_forward, *checked_rules, kind="custom", doc=forward.__doc__)
+    op = _Custom(title, checked_forward, *checked_rules, kind="custom", doc=forward.__doc__)
+    op.__module__ = getattr(forward, "__module__", "__main__")  # where pickle looks for it
+    return op
 
 
 def _broadcasts(part: Number, position: int, inputs: Sequence[Number], out: Number) -> bool:

@@ -75,7 +75,7 @@ def _variable(x: Number) -> Node:
 
 def _call(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Any, name: str) -> _Call:
     """Record `f(*args, **kwargs)` as a function of the arguments that `argnums` chooses."""
-    chosen = [argnums] if isinstance(argnums, int) else list(argnums)
+    one, chosen = np.ndim(argnums) == 0, np.atleast_1d(argnums).tolist()
     if not all(-len(args) <= i < len(args) for i in chosen):
         raise TypeError(
             f"{name}: argnums={argnums}, but there are {len(args)} positional arguments"
@@ -85,13 +85,11 @@ def _call(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Any, name:
 
     def of_chosen(primals: Any) -> Any:
         arguments = list(args)
-        for i, primal in zip(
-            chosen, [primals] if isinstance(argnums, int) else primals, strict=True
-        ):
+        for i, primal in zip(chosen, [primals] if one else primals, strict=True):
             arguments[i] = primal
         return f(*arguments, **kwargs)
 
-    primals = args[argnums] if isinstance(argnums, int) else tuple(args[i] for i in chosen)
+    primals = args[chosen[0]] if one else tuple(args[i] for i in chosen)
     return _Call(of_chosen, primals, name)
 
 

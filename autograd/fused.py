@@ -79,19 +79,14 @@ def _binary_forward(
     return targets.reduce(_scaled(weight, _binary_losses(z, t, pos_weight)), reduction)
 
 
+def _binary_slope(z: Number, t: Number, weight: Number = 1.0, pos_weight: Number = 1.0) -> Number:
+    # σ - t, as (1 - t) σ(z) - t σ(-z)
+    return _scaled(weight, (1 - t) * _sigmoid(z) - _scaled(pos_weight, t) * _sigmoid(-z))
+
+
 def _binary_rule(derivative: Any) -> Any:
-    def rule(
-        g: Number,
-        out: Number,
-        z: Number,
-        t: Number,
-        weight: Number = 1.0,
-        pos_weight: Number = 1.0,
-        *,
-        reduction: str,
-    ) -> Number:
-        share = _share(g, reduction, math.prod(shape_of(z)))
-        return times(share, derivative(z, t, weight, pos_weight))
+    def rule(g: Number, out: Number, z: Number, *others: Number, reduction: str) -> Number:
+        return times(_share(g, reduction, math.prod(shape_of(z))), derivative(z, *others))
 
     return rule
 
@@ -99,11 +94,8 @@ def _binary_rule(derivative: Any) -> Any:
 _binary_cross_entropy = Fused(
     "binary_cross_entropy_with_logits",
     _binary_forward,
-    # σ - t, as (1 - t) σ(z) - t σ(-z)
-    _binary_rule(
-        lambda z, t, w, p: _scaled(w, (1 - t) * _sigmoid(z) - _scaled(p, t) * _sigmoid(-z))
-    ),
-    _binary_rule(lambda z, t, w, p: _scaled(w, _scaled(p - 1, _softplus(-z)) - z)),
+    _binary_rule(_binary_slope),
+    _binary_rule(lambda z, t, w=1.0, p=1.0: _scaled(w, _scaled(p - 1, _softplus(-z)) - z)),
     _binary_rule(lambda z, t, w, p: _binary_losses(z, t, p)),
     _binary_rule(lambda z, t, w, p: times(w * t, _softplus(-z))),
 )
@@ -160,6 +152,11 @@ def _log_sum(shifted: Number, axis: Axis) -> Number:
     return log1p(sum(exp(shifted) - top, axis, keepdims=True) + ties)
 
 
+def _if_used(g: Number, axis: Axis, gradient: Number) -> Number:
+    """A row that no gradient reaches (ignored, or not selected) adds 0, even if it holds NaN."""
+    return absorb(sum(abs(g), axis, keepdims=True), gradient)
+
+
 def _softmax_forward(z: Number, axis: Axis) -> Number:
     e = exp(z - _largest(z, axis))
     return e / sum(e, axis, keepdims=True)
@@ -168,8 +165,8 @@ def _softmax_forward(z: Number, axis: Axis) -> Number:
 def _softmax_rule(g: Number, q: Number, z: Number, axis: Axis) -> Number:
     # q (g - Σ g q) is the same for g plus any constant. Measure g from the dominant class, if
     # there is one, and that class's entry does not cancel.
-    g = g - sum(times(q > 0.6, g), axis, keepdims=True)
-    return times(q, g - sum(times(q, g), axis, keepdims=True))
+    h = g - sum(times(q > 0.6, g), axis, keepdims=True)
+    return _if_used(g, axis, times(q, h - sum(times(q, h), axis, keepdims=True)))
 
 
 def _log_softmax_forward(z: Number, axis: Axis) -> Number:
@@ -182,7 +179,8 @@ def _log_softmax_rule(g: Number, log_q: Number, z: Number, axis: Axis) -> Number
     q = _softmax(z, axis=axis)
     dominant = q > 0.6
     others = sum(where(dominant, 0.0, g), axis, keepdims=True)
-    return where(dominant, -g * expm1(log_q) - q * others, g - q * sum(g, axis, keepdims=True))
+    plain = g - q * sum(g, axis, keepdims=True)
+    return _if_used(g, axis, where(dominant, -g * expm1(log_q) - q * others, plain))
 
 
 def _logsumexp_forward(z: Number, axis: Axis, keepdims: bool) -> Number:
@@ -195,7 +193,7 @@ def _logsumexp_forward(z: Number, axis: Axis, keepdims: bool) -> Number:
 def _logsumexp_rule(g: Number, out: Number, z: Number, axis: Axis, keepdims: bool) -> Number:
     largest = _largest(z, axis)
     g = g.reshape(largest.shape) if shape_of(g) else g
-    return times(largest != -math.inf, g * _softmax(z, axis=axis))
+    return times(largest != -math.inf, times(g, _softmax(z, axis=axis)))
 
 
 _softmax: Op = Fused("softmax", _softmax_forward, _softmax_rule)
@@ -227,79 +225,54 @@ class _Terms(NamedTuple):
     true_logit: Number  # z_y - max z
     others: Number  # exp(z - max z), with 0 for the true class
     rest: Number  # their sum
+    weights: Number  # how much each row counts
+    count: Number  # what a mean divides by, unless it is the number of rows
 
     def losses(self) -> Number:
         """-log q_y = log(rest + exp(true_logit)) - true_logit."""
         return log1p(self.rest + expm1(self.true_logit)) - self.true_logit
 
 
-def _terms(z: Number, y: Number, *_: Number, axis: int, reduction: str) -> _Terms:
+def _terms(
+    z: Number, y: Number, weights: Number = 1.0, count: Number = None, *, axis: int, reduction: str
+) -> _Terms:
     z = moveaxis(z, axis, -1)
     shifted = z - _largest(z, -1)
     true_logit = pick(shifted, y)
     others = overwrite(exp(shifted), y, 0.0)
-    return _Terms(true_logit, others, sum(others, -1, keepdims=True))
+    return _Terms(true_logit, others, sum(others, -1, keepdims=True), weights, count)
 
 
-def _row_share(g: Number, z: Number, axis: int, reduction: str, count: Number) -> Number:
+def _row_share(g: Number, z: Number, count: Number = None, *, axis: int, reduction: str) -> Number:
     rows = math.prod(z.shape[:axis] + z.shape[axis + 1 :])
     return g[..., None] if shape_of(g) else _share(g, reduction, rows, count)
 
 
-def _labels_forward(
-    z: Number,
-    y: Number,
-    weights: Number = None,
-    count: Number = None,
-    *,
-    work: _Terms,
-    axis: int,
-    reduction: str,
-) -> Number:
-    losses = work.losses() if weights is None else times(weights, work.losses())
-    return targets.reduce(losses[..., 0], reduction, count)
+def _labels_forward(*_: Number, work: _Terms, axis: int, reduction: str) -> Number:
+    return targets.reduce(_scaled(work.weights, work.losses())[..., 0], reduction, work.count)
 
 
 def _labels_rule(
-    g: Number,
-    out: Number,
-    z: Number,
-    y: Number,
-    weights: Number = None,
-    count: Number = None,
-    *,
-    work: _Terms,
-    axis: int,
-    reduction: str,
+    g: Number, out: Number, z: Number, y: Number, *weighting: Number, work: _Terms, **options: Any
 ) -> Number:
     # q - 1(y, j), with the true class's q - 1 as minus the sum of the others.
-    scale = _row_share(g, z, axis, reduction, count) / (work.rest + exp(work.true_logit))
-    scale = scale if weights is None else scale * weights
+    share = _scaled(work.weights, _row_share(g, z, work.count, **options))
+    scale = share / (work.rest + exp(work.true_logit))
     gradient = overwrite(work.others * scale, y, -work.rest * scale)
-    return moveaxis(gradient if weights is None else absorb(weights, gradient), -1, axis)
+    return moveaxis(absorb(share, gradient) if shape_of(share) else gradient, -1, options["axis"])
 
 
-def _soft_forward(
-    z: Number, t: Number, count: Number = None, *, work: Number, axis: int, reduction: str
-) -> Number:
-    return targets.reduce(0.0 - sum(times(t, work), -1), reduction, count)
+def _soft_forward(z: Number, t: Number, *count: Number, work: Number, **options: Any) -> Number:
+    return targets.reduce(0.0 - sum(times(t, work), -1), options["reduction"], *count)
 
 
 def _soft_rule(
-    g: Number,
-    out: Number,
-    z: Number,
-    t: Number,
-    count: Number = None,
-    *,
-    work: Number,
-    axis: int,
-    reduction: str,
+    g: Number, out: Number, z: Number, t: Number, *count: Number, work: Number, **options: Any
 ) -> Number:
     # q Σt - t is what log-softmax makes of an upstream gradient of -t.
-    share = _row_share(g, z, axis, reduction, count)
-    gradient = _log_softmax_rule(-t, work, moveaxis(z, axis, -1), -1) * share
-    return moveaxis(absorb(sum(t, -1, keepdims=True), gradient), -1, axis)
+    upstream = -times(t, _row_share(g, z, *count, **options))
+    axis = options["axis"]
+    return moveaxis(_log_softmax_rule(upstream, work, moveaxis(z, axis, -1), -1), -1, axis)
 
 
 def _count_rule(g: Number, out: Number, *inputs: Number, reduction: str, **_: Any) -> Number:
@@ -311,8 +284,8 @@ _label_cross_entropy = Fused(
     _labels_forward,
     _labels_rule,
     None,
-    lambda g, out, z, y, weights, count, work, axis, reduction: (
-        _row_share(g, z, axis, reduction, count) * work.losses()
+    lambda g, out, z, y, weights, count, work, **options: times(
+        _row_share(g, z, count, **options), work.losses()
     ),
     _count_rule,
     work=_terms,
@@ -321,9 +294,7 @@ _soft_cross_entropy = Fused(
     "cross_entropy",
     _soft_forward,
     _soft_rule,
-    lambda g, out, z, t, count=None, *, work, axis, reduction: (
-        -_row_share(g, z, axis, reduction, count) * work
-    ),
+    lambda g, out, z, t, *count, work, **options: times(-_row_share(g, z, *count, **options), work),
     _count_rule,
     work=lambda z, *_, axis, reduction: _log_softmax(moveaxis(z, axis, -1), axis=-1),
 )

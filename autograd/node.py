@@ -97,8 +97,17 @@ class Node(Arithmetic):
         self._leave_graph("float() or a math function")
         return float(self.item())
 
+    def __int__(self) -> int:
+        return int(self.item())
+
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
+
+    @property
+    def _mask(self) -> Any:
+        # np.ma has no dispatch: it takes any object's `_data`, and then asks for this.
+        self._leave_graph("np.ma, or a masked array left of an operator (use its .filled()),")
+        return np.False_
 
     def _leave_graph(self, how: str) -> None:
         if self.requires_grad and mode.recording:
@@ -148,7 +157,7 @@ class Node(Arithmetic):
         if not op.differentiable:
             return out
 
-        if has_array or shape_of(out):
+        if has_array or op is cast or shape_of(out):  # a Value has no dtype to be cast to
             front = Node._array_type
             if type(out) is not np.ndarray and not isinstance(out, Operand):
                 out = np.asarray(out)

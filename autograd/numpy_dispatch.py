@@ -102,7 +102,7 @@ def translate(function: Any, args: Any, kwargs: Any) -> Callable[[], Number] | N
     ours = FUNCTIONS.get(function)
     if ours is None:
         return None
-    if kwargs or len(args) > 1:
+    if kwargs or len(args) > 1 or function is np.where:
         try:
             _signature(ours).bind(*args, **kwargs)
         except TypeError:

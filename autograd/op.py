@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, quiet
+from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, dtype_of, quiet
 
 Kernel = Callable[..., Number]
 Params = dict[str, Any]
@@ -29,6 +29,7 @@ class Op:
     work         computes what `forward` and the rules share; they receive it as `work=`.
     symbol       how the op is written between its inputs, if it is an operator.
     elementwise  each entry of the result depends on the matching entries of the inputs alone.
+    of_floats    a function such as exp, which NumPy would compute in float16 for a uint8.
     kind         a "primitive" runs NumPy. The others are written in ops, so that they run on any
                  kind of number: "derived" (mean), "fused" (softmax) and "custom" (a user's).
     """
@@ -43,6 +44,7 @@ class Op:
         work: Kernel | None = None,
         symbol: str | None = None,
         elementwise: bool = False,
+        of_floats: bool = False,
         kind: Literal["primitive", "derived", "fused", "custom"] = "primitive",
         doc: str | None = None,
     ) -> None:
@@ -56,9 +58,14 @@ class Op:
         self.elementwise = elementwise
         self.kind = kind
         self.differentiable = bool(rules or joint_rule)
+        self.of_floats = of_floats
+        self.arity = None if kind == "fused" else len(rules) or None  # a loss has optional inputs
         self.__doc__ = doc
+        self.__module__ = "autograd"
 
     def __call__(self, *operands: Number, **params: Any) -> Number:
+        if self.arity and len(operands) != self.arity:  # NumPy would write into one too many
+            raise TypeError(f"{self.name}: got {len(operands)} inputs, but takes {self.arity}")
         handler: Operand | None = None
         scalar = self.scalar
         for x in operands:
@@ -72,13 +79,15 @@ class Op:
                 continue
             elif as_operand(x, self.name) is not x:
                 return self(*[as_operand(x, self.name) for x in operands], **params)
-        if handler is not None:
-            return handler._apply(self, operands, params)
         if scalar is not None:
             try:
                 return scalar(*operands, **params)
             except (ArithmeticError, ValueError):  # Python raises on log(0); IEEE says -inf
                 return float(self.evaluate(_as_ieee(operands), params))
+        if self.of_floats and dtype_of(operands[0]).itemsize < 4:
+            return self(operands[0].astype(float))
+        if handler is not None:
+            return handler._apply(self, operands, params)
         if self.kind == "primitive":
             return self.forward(*operands, **params)
         return self.evaluate(operands, params)
@@ -119,6 +128,9 @@ class Op:
             g, out, *inputs = _as_ieee((g, out, *inputs))
             params = {key: value for key, value in params.items() if key != "work"}
             return self.pullback(g, out, inputs, params, wanted)
+
+    def __reduce__(self) -> str:
+        return self.name  # pickled by name and never copied, as a function is
 
     def __repr__(self) -> str:
         return self.name

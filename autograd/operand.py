@@ -84,7 +84,7 @@ def as_operand(x: object, name: str) -> Number:
     if find_operand(array) is not None:
         return as_operand(array.tolist(), name)
     for item in array.flat:  # mixed pandas columns, fractions and huge integers arrive as objects
-        if isinstance(item, str | bytes) or not hasattr(item, "__float__"):
+        if isinstance(item, str | bytes | np.complexfloating) or not hasattr(item, "__float__"):
             raise TypeError(f"{name}: expected real numbers, got {item!r} ({type(item).__name__})")
     return array.astype(float)
 

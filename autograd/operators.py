@@ -10,7 +10,7 @@ import numpy as np
 
 from . import numpy_dispatch
 from .op import Op
-from .operand import Number, Operand, Shape
+from .operand import Number, Operand, Shape, as_operand
 from .ops import elementwise, indexing, logic, matmul, reductions, shapes
 
 Unary = Callable[[Any], Number]
@@ -34,16 +34,22 @@ def _both_sides(op: Op) -> tuple[Binary, Binary]:
 
 
 def _equality(op: Op) -> Any:
-    # `node == None` and `node in ["auto", ...]` are ordinary questions, not arithmetic.
-    return lambda self, other: (
-        NotImplemented if other is None or isinstance(other, str) else op(self, other)
-    )
+    def method(self: Number, other: object) -> Number:
+        try:
+            other = as_operand(other, op.name)
+        except TypeError:  # `node == None` and `node in ["auto", ...]` are not arithmetic
+            return NotImplemented
+        return op(self, other)
+
+    return method
 
 
 class Arithmetic(Operand):
     """What any number can do."""
 
     __slots__ = ()
+
+    __pandas_priority__ = 10_000  # so that `series * node` is ours to compute
 
     __add__, __radd__ = _both_sides(elementwise.add)
     __sub__, __rsub__ = _both_sides(elementwise.subtract)
@@ -92,9 +98,13 @@ class Arithmetic(Operand):
     def _no_rule(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Number:
         """Called for a NumPy function, or an option of one, that no op matches."""
         options = f" with {', '.join(kwargs)}" if kwargs else ""
+        owner = getattr(function, "__self__", None)  # np.add, for np.add.reduce
+        name = f"{owner.__name__}." if isinstance(owner, np.ufunc) else ""
+        hint = " (for `array += node`, write `array = array + node`)" if "out" in kwargs else ""
         raise TypeError(
-            f"np.{function.__name__}{options} has no gradient rule. Pass .data or .item() to leave "
-            "the graph, build it from the ag.* functions, or declare it with ag.custom_op"
+            f"np.{name}{function.__name__}{options} has no gradient rule{hint}. Pass .data or "
+            ".item() to leave the graph, build it from the ag.* functions, or declare it "
+            "with ag.custom_op"
         )
 
 

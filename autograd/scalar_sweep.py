@@ -25,7 +25,10 @@ def scalar_backward(root: Value) -> bool:
     inner: list[Any] = [root]
     try:
         if _count_consumers(inner):
-            _propagate(root)
+            if root._grad:
+                _propagate_again(inner)
+            else:
+                _propagate(root)
             return True
     except BaseException:
         _forget_counts(inner)
@@ -111,6 +114,21 @@ def _propagate(root: Any) -> None:
                 b._waiting -= 1
                 if not b._waiting:
                     ready.append(b)
+
+
+def _propagate_again(inner: list[Any]) -> None:
+    """Add a pass to the leaves in one sum each, so that a second pass gives exactly twice."""
+    a: Any
+    earlier = {}
+    for node in inner:
+        for a in node._how.sources if type(node._how) is Record else (node._a, node._b):
+            if a is not None and a._how is None and a not in earlier:
+                earlier[a], a._grad = a._grad, 0.0
+    try:
+        _propagate(inner[0])
+    finally:
+        for leaf, grad in earlier.items():
+            leaf._grad += grad
 
 
 def _propagate_record(node: Any, record: Record, ready: list[Any]) -> None:

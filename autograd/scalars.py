@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .group import nodes_in
 from .node import data_of
 from .op import Op, Params
 from .operand import Array, Number, Operand, Shape, as_operand, find_operand, peek, shape_of
@@ -61,7 +62,7 @@ class Scalars(ArrayMethods):
 
 def as_logits(z: object, name: str) -> Number:
     """`z` as floats: `Scalars` if it is a list of `Value`s, else one number, array or node."""
-    if isinstance(z, list | tuple | np.ndarray) and isinstance(find_operand(z), Value):
+    if isinstance(find_operand(z), Value) and all(isinstance(x, Value) for x in nodes_in([z])):
         items = np.array(z, object)
         if any(isinstance(item, list | tuple) for item in items.flat):
             raise ValueError(f"{name}: the list is ragged: its rows differ in length")

@@ -22,7 +22,7 @@ def snapshot(array: Array) -> Array:
     copy = _latest.get(key)
     if copy is None or not same_bits(copy, array):
         copy = _latest[key] = array.copy("K")
-    return copy
+    return copy.view()  # whoever is handed a view knows that the memory is shared
 
 
 def same_bits(a: Array, b: Array) -> bool:

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .operand import Number, Operand, as_operand, dtype_of, peek, shape_of
 from .ops import reductions
-from .ops.elementwise import astype, cast, where
+from .ops.elementwise import astype, cast, times, where
 from .ops.indexing import index, one_hot
 from .ops.logic import constant, floor
 from .ops.shapes import moveaxis, reshape_op
@@ -97,6 +97,7 @@ def classes(
     width, rows = shape[axis], shape[:axis] + shape[axis + 1 :]
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{name}: label_smoothing {peek(label_smoothing)} is outside [0, 1]")
+    label_smoothing = _in_type_of(label_smoothing, z)
     if weight is not None:
         weight = _in_type_of(as_operand(weight, name), z)
         if shape_of(weight) != (width,):
@@ -123,11 +124,11 @@ def classes(
     weights = None if weight is None else index(weight, labels)
     if kept is not None:
         kept = astype(reshape_op(kept, shape=(*rows, 1)), dtype_of(z))
-        weights = kept if weights is None else weights * kept
+        weights = kept if weights is None else times(kept, weights)
     count = None if weights is None else reductions.sum(weights)
     if label_smoothing:
         targets = smoothed(astype(one_hot(labels, width), dtype_of(z)))
-        return Classes(axis, targets=targets if kept is None else targets * kept, count=count)
+        return Classes(axis, targets=targets if kept is None else times(kept, targets), count=count)
     return Classes(axis, labels, weights=weights, count=count)
 
 

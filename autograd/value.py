@@ -19,7 +19,7 @@ from . import backprop
 from .mode import mode, switched
 from .node import Node, Record, data_of, new_record
 from .op import Op
-from .operand import Number, Operand, as_operand, shape_of
+from .operand import Number, as_operand, shape_of
 from .operators import Arithmetic
 from .ops import elementwise
 from .ops.elementwise import cast

@@ -12,6 +12,7 @@ from ..operand import PYTHON_NUMBERS, Number, dtype_of
 from .logic import sign
 
 Elementwise = partial(Op, elementwise=True)
+OfFloats = partial(Elementwise, of_floats=True)
 
 
 def unchanged(g: Number, *_: Number, **__: Any) -> Number:
@@ -23,7 +24,12 @@ def _power_base_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
     # x ** 0 is constant, but b * a ** (b - 1) would be 0 * inf at a = 0.
     if type(b) in PYTHON_NUMBERS:
         return g * b * (a if b == 2 else power(a, b - 1.0)) if b else 0.0
-    return g * times(b, power(a, b - 1.0))
+    return g * times(b, power(a, _as_precise_as(out, b) - 1.0))
+
+
+def _as_precise_as(out: Number, x: Number) -> Number:
+    narrow = hasattr(x, "dtype") and x.dtype.itemsize < dtype_of(out).itemsize
+    return astype(x, dtype_of(out)) if narrow else x
 
 
 add = Elementwise("add", np.add, unchanged, unchanged, scalar=operator.add, symbol="+")
@@ -50,7 +56,7 @@ power: Op = Elementwise(
     "pow",
     np.power,
     _power_base_rule,
-    lambda g, out, a, b: g * times(out, log(a)),
+    lambda g, out, a, b: times(out, g * log(_as_precise_as(out, a))),  # 0 ** y is constant
     scalar=math.pow,
     symbol="**",
 )
@@ -63,34 +69,32 @@ absolute = Elementwise(
     doc="|x|. The gradient at 0 is 0.",
 )
 
-exp = Elementwise("exp", np.exp, lambda g, out, x: g * out, scalar=math.exp, doc="e to the x.")
-expm1 = Elementwise(
+exp = OfFloats("exp", np.exp, lambda g, out, x: g * out, scalar=math.exp, doc="e to the x.")
+expm1 = OfFloats(
     "expm1",
     np.expm1,
     lambda g, out, x: g * exp(x),  # not out + 1, which cancels for negative x
     scalar=math.expm1,
     doc="exp(x) - 1, accurate for small x.",
 )
-log: Op = Elementwise(
-    "log", np.log, lambda g, out, x: g / x, scalar=math.log, doc="The natural log."
-)
-log1p = Elementwise(
+log: Op = OfFloats("log", np.log, lambda g, out, x: g / x, scalar=math.log, doc="The natural log.")
+log1p = OfFloats(
     "log1p",
     np.log1p,
     lambda g, out, x: g / (1 + x),
     scalar=math.log1p,
     doc="log(1 + x), accurate for small x.",
 )
-sqrt = Elementwise(
+sqrt = OfFloats(
     "sqrt", np.sqrt, lambda g, out, x: g / (2 * out), scalar=math.sqrt, doc="The square root."
 )
-sin: Op = Elementwise(
+sin: Op = OfFloats(
     "sin", np.sin, lambda g, out, x: g * cos(x), scalar=math.sin, doc="The sine of x radians."
 )
-cos: Op = Elementwise(
+cos: Op = OfFloats(
     "cos", np.cos, lambda g, out, x: -g * sin(x), scalar=math.cos, doc="The cosine of x radians."
 )
-tanh: Op = Elementwise(
+tanh: Op = OfFloats(
     "tanh",
     np.tanh,
     lambda g, out, x: g * sech2(x),  # not 1 - out**2, which is 0 once out rounds to 1
@@ -115,6 +119,7 @@ step = Elementwise(
     "step",
     lambda x: where(x != x, x, x > 0),
     lambda g, out, x: 0.0,
+    scalar=lambda x: x if x != x else float(x > 0),
     kind="derived",
     doc="1 where x > 0, else 0. Its gradient is 0 everywhere.",
 )
@@ -196,7 +201,10 @@ cast = Elementwise(
 
 def astype(x: Number, dtype: Any) -> Number:
     """x in another dtype. Only a float type keeps the gradient."""
-    return cast(x, dtype=np.dtype(dtype))
+    dtype = np.dtype(dtype)
+    if dtype.kind not in "fiub":
+        raise TypeError(f"astype: the dtype must be a float, integer or bool, got {dtype}")
+    return cast(x, dtype=dtype)
 
 
 def as_float(x: Number) -> Number:

@@ -39,15 +39,17 @@ def _fill(key: Key, arrays: tuple[Array, ...]) -> Key:
 
 
 def _scatter(g: Number, *arrays: Array, key: Key, shape: Shape) -> Array:
-    total = np.zeros(shape, dtype_of(g))
+    # `add.at` adds one term at a time: too many of them would round away in float32.
+    total = np.zeros(shape, float if max(map(np.size, arrays)) > 128 else dtype_of(g))
+    terms = np.asarray(g, total.dtype)
     if key == (ARRAY,) and arrays[0].dtype.kind == "i" and total.size:
         # Whole rows, as in an embedding: `add.at` is many times quicker on a flat array.
         width = total.size // shape[0]
         places = arrays[0].astype(np.intp).reshape(-1, 1) * width + np.arange(width)
-        np.add.at(total.reshape(-1), places.ravel(), np.ravel(g))
+        np.add.at(total.reshape(-1), places.ravel(), terms.ravel())
     else:
-        np.add.at(total, _fill(key, arrays), g)  # unlike +=, this adds for a repeated index
-    return total
+        np.add.at(total, _fill(key, arrays), terms)  # unlike +=, this adds for a repeated index
+    return total.astype(dtype_of(g), copy=False)
 
 
 # Integer and boolean arrays.

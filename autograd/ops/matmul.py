@@ -43,9 +43,16 @@ matmul = Op(
     doc="a @ b, with NumPy's rules for vectors and for batches of matrices.",
 )
 
+
+def _linear(x: Number, weight: Number, bias: Number) -> Number:
+    if len(shape_of(weight)) != 2:
+        raise ValueError("the weight must be a matrix of shape (outputs, inputs)")
+    return x @ weight.T + bias
+
+
 linear = Op(
     "linear",
-    lambda x, weight, bias: x @ weight.T + bias,
+    _linear,
     lambda g, out, x, weight, bias: g @ weight,
     lambda g, out, x, weight, bias: _rows(g).T @ _rows(x),
     unchanged,

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..op import Op
 from ..operand import Array, Number, Shape, as_operand, dtype_of, shape_of
-from .elementwise import absolute, as_float, astype, sqrt, times
+from .elementwise import absolute, absorb, as_float, astype, sqrt, times, where
 from .shapes import broadcast_op, reshape_op
 
 Axis = int | Sequence[int] | None
@@ -72,8 +72,9 @@ def _spread(g: Number, x: Number, axis: Shape) -> Number:
     return broadcast_op(_keep(g, x, axis), shape=shape_of(x))
 
 
-def _count(x: Number, axis: Shape) -> int:
-    return math.prod(shape_of(x)[a] for a in axis)
+def _count(x: Number, axis: Shape, ddof: int = 0) -> int:
+    count = math.prod(shape_of(x)[a] for a in axis)
+    return count - ddof if count > ddof else 0
 
 
 def _deviations(x: Number, axis: Shape) -> Number:
@@ -86,7 +87,20 @@ def _deviations(x: Number, axis: Shape) -> Number:
 
 def _variance(x: Number, axis: Shape, keepdims: bool, ddof: int) -> Number:
     d = _deviations(x, axis)
-    return sum_op(d * d, axis=axis, keepdims=keepdims) / (_count(x, axis) - ddof)
+    return sum_op(d * d, axis=axis, keepdims=keepdims) / _count(x, axis, ddof)
+
+
+def _root_of_squares(x: Number, axis: Shape, keepdims: bool, count: int = 1) -> Number:
+    """sqrt(Σx² / count). Where the squares would overflow or vanish, x is scaled by 2ⁿ first."""
+    big = 2.0 ** (80 if dtype_of(x) == np.float32 else 640)
+    rough = sum_op(x * x, axis=axis, keepdims=keepdims)
+    scale = astype(where(rough > big, 1 / big, where(rough < 1 / big, big, 1.0)), dtype_of(x))
+    x = x * _keep(scale, x, axis)
+    return sqrt(sum_op(x * x, axis=axis, keepdims=keepdims) / count) / scale
+
+
+def _root_rule(g: Number, root: Number, x: Number, axis: Shape) -> Number:
+    return times(_keep(g, x, axis), absorb(x, x / _keep(root, x, axis)))  # 0 / 0 counts as 0
 
 
 sum_op = Op("sum", _sum, lambda g, out, x, axis, keepdims: _spread(g, x, axis))
@@ -102,23 +116,25 @@ mean_op = Op(
 var_op = Op(
     "var",
     _variance,
-    lambda g, out, x, axis, keepdims, ddof: (
-        _keep(2 * g / (_count(x, axis) - ddof), x, axis) * _deviations(x, axis)
+    lambda g, out, x, axis, keepdims, ddof: times(
+        _keep(2 * g / _count(x, axis, ddof), x, axis), _deviations(x, axis)
     ),
     kind="derived",
 )
 std_op = Op(
     "std",
-    lambda x, **options: sqrt(_variance(x, **options)),
-    lambda g, out, x, axis, keepdims, ddof: times(
-        _deviations(x, axis), _keep(g / out / (_count(x, axis) - ddof), x, axis)
+    lambda x, axis, keepdims, ddof: _root_of_squares(
+        _deviations(x, axis), axis, keepdims, _count(x, axis, ddof)
+    ),
+    lambda g, out, x, axis, keepdims, ddof: _root_rule(
+        g / _count(x, axis, ddof), out, _deviations(x, axis), axis
     ),
     kind="derived",
 )
 norm_op = Op(
     "norm",
-    lambda x, axis, keepdims: sqrt(sum_op(x * x, axis=axis, keepdims=keepdims)),
-    lambda g, out, x, axis, keepdims: times(x, _keep(g / out, x, axis)),
+    _root_of_squares,
+    lambda g, out, x, axis, keepdims: _root_rule(g, out, x, axis),
     kind="derived",
 )
 
@@ -168,7 +184,7 @@ def std(x: Number, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> 
 def norm(x: Number, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Number:
     """The Euclidean (or Frobenius) norm, or a vector's `ord`-norm. At 0 its gradient is 0."""
     x = as_float(as_operand(x, "norm"))
-    of_vectors = isinstance(axis, int) or (axis is None and len(shape_of(x)) == 1)
+    of_vectors = (len(shape_of(x)) if axis is None else np.size(axis)) == 1
     if ord is None or ord == (2 if of_vectors else "fro"):
         return _reduce(norm_op, x, axis, keepdims)
     if not of_vectors or ord not in (1, math.inf, -math.inf):

@@ -47,7 +47,8 @@ def _unstack(g: Number, out: Number, *parts: Number, axis: int) -> list[Number]:
 def _stack(*parts: Number, axis: int) -> Array:
     if all(type(part) is float for part in parts):
         return np.array(parts)
-    return np.stack(parts, axis)
+    dtype = np.result_type(*parts)  # np.stack alone would let a Python number promote float32
+    return np.stack(parts, axis, dtype=dtype if dtype.kind == "f" else None)
 
 
 concatenate_op = Op(
@@ -82,7 +83,9 @@ def transpose(x: Number, axes: Sequence[int] | None = None) -> Number:
 def swapaxes(x: Number, axis1: int, axis2: int) -> Number:
     """x with two axes exchanged."""
     axes = list(range(len(shape_of(x))))
-    axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
+    i = normalize_axis_index(axis1, len(axes), "swapaxes")
+    j = normalize_axis_index(axis2, len(axes), "swapaxes")
+    axes[i], axes[j] = j, i
     return transpose_op(x, axes=tuple(axes))
 
 
