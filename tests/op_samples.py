@@ -119,9 +119,15 @@ add(
 
 for f in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne):
     add(f"mask-{f.__name__}", lambda a, b, f=f: np.where(f(a, b), a, 2 * b), None, M, (3,))
-for f in (operator.and_, operator.or_, operator.xor):
-    add(f"mask-{f.__name__}", lambda a, b, f=f: np.where(f(a > 0, b > 0), a, b), None, (8,), (8,))
-add("mask-invert", lambda x: np.where(np.invert(x > 0), x, 2 * x), None, M)
+for f in (logic.bitwise_and, logic.bitwise_or, logic.bitwise_xor):
+    add(
+        f"mask-{f.name}",
+        lambda a, b, f=f: ag.where(f(a > 0, b > 0), a, b),
+        lambda a, b, f=f: np.where(getattr(np, f.name)(a > 0, b > 0), a, b),
+        (8,),
+        (8,),
+    )
+add("mask-invert", lambda x: x * logic.invert(x > 0), lambda x: x * (x <= 0), M)
 add("mask-any", lambda x: x * np.any(x > 1.01, axis=1, keepdims=True), None, (4, 2))
 add("mask-all", lambda x: x * np.all(x > -1.01, axis=0), None, (2, 4))
 add("mask-isfinite", lambda x: x * np.isfinite(x) + np.isnan(x) + np.isinf(x), None, M)
