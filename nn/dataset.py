@@ -43,7 +43,7 @@ def _as_array(data: Any, name: str) -> npt.NDArray[Any]:
     if not array.ndim or not array.size:
         raise ValueError(f"{name} must have a row for each sample, got shape {array.shape}")
     ag.targets.require(np.isfinite(array), array, name, "the", "is not a finite number")
-    return array
+    return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
 def validation_pair(validation: Any, x: Any, y: Any) -> Dataset:

@@ -29,6 +29,8 @@ def save(state_dict: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"save: there is no folder {target.parent}")
+    if target.exists() and not target.is_file():
+        raise OSError(f"save: {target} exists and is not a file")
     draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("xb") as file:

@@ -36,6 +36,7 @@ class Linear(Module):
         if shape_of(x)[-1:] != (self.in_features,):
             raise ValueError(
                 f"Linear: expected an input of shape (..., {self.in_features}), got {shape_of(x)}"
+                + (". For a column, use x.reshape(-1, 1)" if self.in_features == 1 else "")
             )
         return x @ weight.T if self.bias is None else ag.linear(x, weight, self.bias)
 

@@ -60,6 +60,19 @@ class Module:
         output = self.forward(*args, **kwargs)
         return ag.group(type(self).__name__, output, *args, *kwargs.values(), owner=self)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # After `layer.weight *= 0.1`, the weight would be neither trained nor saved.
+        if name in self._buffer_names:
+            fits = isinstance(value, ag.Tensor)
+        else:
+            fits = not isinstance(vars(self).get(name), Parameter) or _is_parameter(value)
+        if not fits and value is not None:
+            raise TypeError(
+                f"{type(self).__name__}.{name} is part of the module's state. To change its "
+                f"numbers, assign to .{name}.data"
+            )
+        super().__setattr__(name, value)
+
     def register_buffer(self, name: str, data: Number) -> None:
         """Add state that is saved with the parameters but not trained, as an untracked tensor."""
         setattr(self, name, None if data is None else ag.Tensor(data, requires_grad=False))
@@ -190,13 +203,8 @@ class Module:
         return _find(vars(self).items(), Module)
 
     def _parameters(self) -> list[tuple[str, Leaf]]:
-        # A result that `forward` keeps on the module is a node too, but not a tracked leaf.
-        return [
-            (name, leaf)
-            for name, leaf in _find(vars(self).items(), Leaf)
-            if isinstance(leaf, Parameter) or (leaf.requires_grad and leaf.op is None)
-            if name not in self._buffer_names
-        ]
+        nodes = _find(vars(self).items(), Leaf)
+        return [(k, p) for k, p in nodes if _is_parameter(p) and k not in self._buffer_names]
 
     def _buffers(self) -> list[tuple[str, Leaf]]:
         buffers = [(name, getattr(self, name)) for name in self._buffer_names]
@@ -215,6 +223,11 @@ class Module:
         for name, child in self._children():
             if child not in above:  # a child may refer back to its parent
                 yield from child._walk(f"{at}{name}.", above)
+
+
+def _is_parameter(x: object) -> bool:
+    # A result that `forward` keeps on the module is a node too, but not a tracked leaf.
+    return isinstance(x, Parameter) or (isinstance(x, Leaf) and x.requires_grad and x.op is None)
 
 
 def _find(items: Iterable[tuple[Any, Any]], kind: Any, at: str = "") -> list[tuple[str, Any]]:

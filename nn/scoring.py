@@ -65,6 +65,11 @@ def _hits(loss: Any, prediction: Number, y: Number) -> Number:
     binary = [form.binary_cross_entropy_with_logits for form in (ag.fused, ag.composed)]
     if isinstance(loss, by_class) or loss in categorical:
         scores = _numbers(prediction)
+        if scores.shape[1] == 1:  # its softmax is always 1, and the loss 0
+            raise ValueError(
+                "fit: the model gives one score for each row, and this loss needs one for each "
+                "class. For a single logit, use nn.BCEWithLogitsLoss()"
+            )
         chosen = scores.argmax(1)
         labels = y.argmax(1) if y.shape == scores.shape else y.reshape(chosen.shape)
         return (chosen == labels)[labels != getattr(loss, "ignore_index", -100)]

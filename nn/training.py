@@ -65,6 +65,8 @@ def fit(
         raise TypeError(f"fit: loss must be a loss such as nn.CrossEntropyLoss(), got {loss!r}")
     epochs, batch_size = count(epochs, "fit: epochs"), count(batch_size, "fit: batch_size")
     optimizer = Adam(model.parameters()) if optimizer is None else optimizer
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"fit: expected an optimiser, as in Adam(parameters), got {optimizer!r}")
     if set(optimizer.params).isdisjoint(model.parameters()):
         raise ValueError("fit: the optimiser was made for another model's parameters")
 

@@ -71,3 +71,5 @@ def test_missing_files_and_folders_are_named(tmp_path):
         nn.load(tmp_path / "absent")
     with pytest.raises(FileNotFoundError, match=r"no folder .*absent"):
         nn.save({}, tmp_path / "absent" / "w")
+    with pytest.raises(OSError, match="is not a file"):
+        nn.save({}, tmp_path)

@@ -112,6 +112,17 @@ def test_accuracy(loss, x, y):
     assert fit(model, x, y, loss, validation=(x, y)).val_accuracy == [0.75] * 3
 
 
+def test_softmax_over_one_logit_is_refused():
+    with pytest.raises(ValueError, match="BCEWithLogitsLoss"):
+        fit(nn.Linear(3, 1), y=Y[:, None] > 0)
+
+
+def test_half_precision_data(jit):
+    model, x = nn.Linear(3, 3), X.astype(np.float16)
+    expected = fit(copy.deepcopy(model), x.astype(float), shuffle=False).loss
+    assert_allclose(fit(model, x, shuffle=False, jit=jit).loss, expected, rtol=1e-12)
+
+
 def test_after_epoch_can_stop_it():
     assert len(fit(classifier(), after_epoch=lambda history: len(history.loss) == 2).loss) == 2
 
@@ -187,6 +198,7 @@ TABLE = pd.DataFrame(X, columns=["a", "b", "c"])
         ({"loss": nn.CrossEntropyLoss}, TypeError, "loss must be"),
         ({"loss": nn.CrossEntropyLoss(reduction="none")}, ValueError, "one number"),
         ({"optimizer": nn.optim.SGD([ag.Value(1)])}, ValueError, "another model"),
+        ({"optimizer": nn.optim.SGD}, TypeError, "expected an optimiser"),
         ({"batch_size": 0}, ValueError, "batch_size"),
     ],
 )

@@ -70,6 +70,17 @@ def test_frozen_parameters_are_still_saved():
         Net().requires_grad_(False)
 
 
+def test_state_cannot_be_lost_by_assigning_over_it():
+    layer = nn.BatchNorm1d(2)
+    with pytest.raises(TypeError, match=r"assign to \.weight\.data"):
+        layer.weight *= 0.1
+    for name in ("bias", "running_mean"):
+        with pytest.raises(TypeError, match=name):
+            setattr(layer, name, np.ones(2))
+    layer.weight = nn.Parameter([2, 3])
+    assert_array_equal(layer.state_dict()["weight"], [2.0, 3.0], strict=True)
+
+
 def test_modes_reach_every_module():
     net = Net()
     assert not any(module.training for module in net.eval().modules())
