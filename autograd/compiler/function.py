@@ -21,7 +21,6 @@ from .source import Source
 from .trace import Trace
 from .watch import Watch, is_traced
 
-
 MAX_VARIANTS = 64
 MAX_STALE = 4  # variants for state that has changed since; it may change back, as train() does
 

@@ -59,7 +59,7 @@ def _domain(x: Instruction) -> Shape:
 
 
 class _Loops:
-    """From the end backwards, puts each instruction into the first loop that needs it, if it can."""
+    """From the end backwards, puts each instruction into the first loop that needs it."""
 
     def __init__(self, program: Program) -> None:
         self.steps: list[Step] = []
@@ -116,9 +116,9 @@ class _Loops:
                 return user
             self.in_memory.add(x)
         loop = self.earliest.get(shape)
-        if loop is not None and (user is None or loop.position < user.position):
-            if self._suits(x, loop):
-                return loop
+        in_time = loop is not None and (user is None or loop.position < user.position)
+        if loop is not None and in_time and self._suits(x, loop):
+            return loop
         return self._new_step(position, shape)
 
     def _suits(self, x: Instruction, loop: Step) -> bool:
@@ -155,25 +155,30 @@ class _Loops:
 
 
 def _into_kernels(steps: list[Step]) -> list[Kernel]:
-    """Move each loop up into the large kernel that it follows, if it goes by the same rows."""
-    kernels: list[Kernel] = []
-    made_in: dict[Instruction, int] = {}
-    for step in steps:
-        rows = step.shape[0] if step.shape and 0 not in step.axes else 0
+    """Put each loop into the large kernel that it follows, if it goes by the same rows."""
+    order: dict[Kernel, int] = {}
+    made_in: dict[Instruction, Kernel] = {}
+    awaited: set[Kernel] = set()  # those that a later kernel reads from
+    for clock, step in enumerate(steps):
+        rows = step.shape[0] if step.shape and step.shape[0] > 1 and 0 not in step.axes else 0
         reads = [x for x in step.reads() if x.base in made_in]
-        latest = max((made_in[x.base] for x in reads), default=None)
+        sources = sorted({made_in[x.base] for x in reads}, key=order.__getitem__)
+        home = next((kernel for kernel in reversed(sources) if kernel.rows == rows > 0), None)
         if (
-            latest is not None
+            home is not None
             and not step.updates
-            and kernels[latest].rows == rows > 1
-            and all(_own_row(x, step) for x in reads if made_in[x.base] == latest)
+            and (home is sources[-1] or home not in awaited)
+            and all(_own_row(x, step) for x in reads if made_in[x.base] is home)
         ):
-            kernels[latest].steps.append(step)
+            home.steps.append(step)
+            if home is not sources[-1]:
+                order[home] = clock  # nothing waits for it, so it can wait for the others
         else:
-            latest = len(kernels)
-            kernels.append(Kernel([step], rows if step.size >= LARGE and rows > 1 else 0))
-        made_in.update(dict.fromkeys(step.stored, latest))
-    return kernels
+            home = Kernel([step], rows if step.size >= LARGE else 0)
+            order[home] = clock
+        awaited.update(kernel for kernel in sources if kernel is not home)
+        made_in.update(dict.fromkeys(step.stored, home))
+    return sorted(order, key=order.__getitem__)
 
 
 def _own_row(x: Instruction, step: Step) -> bool:

@@ -50,7 +50,7 @@ def lower(
     if op not in _RULES:
         return None
     result = _RULES[op](builder, shape, dtype, *args, **params)
-    return result.instruction if isinstance(result, Traced) else result  # type: ignore[no-any-return]
+    return result.instruction if isinstance(result, Traced) else result
 
 
 def _copied(builder: Builder, x: Instruction) -> Instruction:
@@ -114,7 +114,7 @@ def _matmul(builder: Builder, shape: Shape, dtype: np.dtype[Any], a: Traced, b: 
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     (m, k), n = a.shape[-2:], b.shape[-1]
     left, right = a.instruction, b.instruction
-    if m * n * k > SMALL_MATMUL or min(m, n) == 1 and m * n * k > LARGE * 4:
+    if m * n * k > SMALL_MATMUL or (min(m, n) == 1 and m * n * k > LARGE * 4):
         product = builder.add("call", matmul, (left, right), (*batch, m, n), dtype, np.matmul)
     elif k == 1:
         return (a * b).reshape(shape)

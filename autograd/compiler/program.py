@@ -61,7 +61,7 @@ class Instruction:
 
     @property
     def layout(self) -> Layout:
-        return self.detail if self.kind == "view" else dense(self.shape)  # type: ignore[no-any-return]
+        return self.detail if self.kind == "view" else dense(self.shape)
 
     @property
     def name(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -63,19 +64,19 @@ class Builder:
         return Traced(self, self.append(instruction), example)
 
     def constant(self, value: Number) -> Traced:
-        shape, dtype = shape_of(value), dtype_of(value)
-        if not shape:
-            bits = repr(value) if type(value) in PYTHON_NUMBERS else value.tobytes()
-            key: tuple[Any, ...] = (type(value), dtype, bits)
-            if key not in self._known:
-                value = value.copy() if type(value) is np.ndarray else value
-                self._known[key] = self.append(Instruction("constant", None, (), (), dtype, value))
-            return Traced(self, self._known[key], self._known[key].detail)
-        value = snapshot(value)
-        key = (id(value),)  # large snapshots of one array are one object
-        if key not in self._known:
-            self._known[key] = self.append(Instruction("constant", None, (), shape, dtype, value))
-        return Traced(self, self._known[key], value)
+        if type(value) in PYTHON_NUMBERS:
+            key: tuple[Any, ...] = (repr(value),)  # which tells 1 from 1.0, and 0.0 from -0.0
+        else:
+            value = snapshot(value) if type(value) is np.ndarray else value
+            bits = hashlib.sha1(np.ascontiguousarray(value).data, usedforsecurity=False).digest()
+            key = (type(value), value.shape, value.dtype, bits)
+        found = self._known.get(key)
+        if found is None:
+            array = np.asarray(value)
+            dtype = array.dtype if array.dtype != object else np.dtype(float)  # a huge integer
+            found = self.append(Instruction("constant", None, (), array.shape, dtype, value))
+            self._known[key] = found
+        return Traced(self, found, found.detail)
 
     def lift(self, x: Number) -> Traced:
         if type(x) is not Traced:
@@ -139,7 +140,7 @@ class Builder:
                     f"{function.__name__} gave {type(example).__name__}, not plain numbers. "
                     "Call it outside the compiled function"
                 )
-            example = example if type(example) in PYTHON_NUMBERS else np.array(example)
+            example = example if np.isscalar(example) else np.array(example)
             sources = tuple(x.instruction for x in args)
             shape, dtype = shape_of(example), dtype_of(example)
             made = self.append(Instruction("call", Op(name, run), sources, shape, dtype, run))

@@ -35,7 +35,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 class Executable:
-    """`run(*inputs, *outputs)` computes the program, or returns False and leaves the inputs alone."""
+    """`run(*inputs, *outputs)` computes the program, or returns False and changes no input."""
 
     def __init__(self, program: Program) -> None:
         program = drop_dead(program)

@@ -10,6 +10,8 @@ import collections
 import dis
 import functools
 import inspect
+import itertools
+import keyword
 import operator
 import random
 import sys
@@ -27,6 +29,7 @@ from .traced import Traced
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 SEQUENCES = (list, tuple, set, frozenset, collections.deque)
+LISTING = ("vars", "__dict__", "asdict", "astuple")
 LOOKUP_ERRORS = (AttributeError, LookupError, ValueError)  # deleted, or an empty cell
 
 
@@ -206,32 +209,32 @@ class Watch:
             self._bind(name, f"{ref(module)}[{name!r}]", value, not fixed)
 
     def _follow_attributes(self, thing: Any, done: set[str]) -> None:
-        own = getattr(thing, "__dict__", {})
+        own, ref = getattr(thing, "__dict__", {}), self.source.name
         kind = thing if isinstance(thing, type) else type(thing)
         classes = [c for c in kind.__mro__ if self._is_users(_module_of(c))]
-        names = {name for c in classes for name in vars(c) if _is_operator(name)}
-        names |= self._attributes & {*own, *(name for c in classes for name in vars(c))}
+        members = {name for c in classes for name in vars(c)}
+        names = set(filter(_is_operator, members)) | self._attributes & {*own, *members}
         if not isinstance(thing, type | types.ModuleType):
-            # A model finds its parameters without naming them; and the engine its rules.
-            names |= {name for name, value in own.items() if _holds_nodes(value)}
-            names |= {"forward", "rules"} & own.keys()
-            if not done and classes and any(map(_holds_nodes, own.values())):
-                self.checks.append(
-                    Check("attributes", f"len({self.source.name(own)}) == {len(own)}")
-                )
+            # Code may go through the attributes without naming them, as a model finds its layers.
+            parts = {name for name, value in own.items() if _holds_parts(value)}
+            if classes and parts and not done:
+                self.checks.append(Check("attributes", f"len({ref(own)}) == {len(own)}"))
+            if classes or _from_engine(kind):
+                names |= parts
+            if not parts and not callable(thing) and not self._attributes.isdisjoint(LISTING):
+                names |= own.keys()
         for name in sorted(names - done):
+            for c in classes:  # every override, since super() reaches them
+                self._queue += [(function, name) for function in _code_of(vars(c).get(name))]
             found = inspect.getattr_static(thing, name, None)
-            inherited = [vars(c)[name] for c in classes if name in vars(c)]  # super() reaches these
-            for code in map(_code_of, inherited):
-                self._queue += [(function, name) for function in code]
             if isinstance(found, types.MemberDescriptorType):
                 found = getattr(thing, name, found)
-            is_code = name not in own and (_code_of(found) or inspect.isdatadescriptor(found))
-            if not is_code and name.isidentifier() and not name.startswith("__"):
-                ours = _from_engine(type(thing)) or isinstance(found, types.ModuleType)
-                if isinstance(found, staticmethod | classmethod):
-                    continue
-                self._bind(name, f"{self.source.name(thing)}.{name}", found, not ours)
+            is_code = _code_of(found) or inspect.isdatadescriptor(found)
+            if name.startswith("__") or (is_code and (name not in own or thing is kind)):
+                continue
+            plain = name.isidentifier() and not keyword.iskeyword(name)
+            place = f"{ref(thing)}.{name}" if plain else f"{ref(own)}[{name!r}]"
+            self._bind(name, place, found, not (_from_engine(kind) or inspect.ismodule(found)))
         done |= names | {""}
 
 
@@ -265,15 +268,12 @@ def _from_engine(thing: Any) -> bool:
     return isinstance(thing, type) and thing.__module__.partition(".")[0] == "autograd"
 
 
-def _holds_nodes(value: Any, depth: int = 8) -> bool:
-    if isinstance(value, Node):
+def _holds_parts(value: Any, depth: int = 8) -> bool:
+    """Whether this is, or holds, a node or something to call."""
+    if isinstance(value, Node) or callable(value):
         return True
-    if not depth or type(value) in ATOMS or isinstance(value, type | types.ModuleType):
+    if not depth or type(value) in ATOMS or isinstance(value, types.ModuleType):
         return False
-    if isinstance(value, SEQUENCES):
-        inside = list(value)[:4]
-    else:
-        inside = list(
-            (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
-        )
-    return any(_holds_nodes(item, depth - 1) for item in inside[:32])
+    if not isinstance(value, SEQUENCES):
+        value = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    return any(_holds_parts(item, depth - 1) for item in itertools.islice(value, 16))

@@ -1,0 +1,131 @@
+"""What is measured, against what, and the targets."""
+
+from typing import NamedTuple
+
+
+class Section(NamedTuple):
+    title: str
+    ours: str  # the kind of case
+    peers: dict  # engine: its kind of case. The best of them counts.
+    examples: list
+    second: list = ()  # other workloads of the same kind, chosen after the tuning was done
+    mean: float | None = None  # targets for peer / ours
+    least: float | None = None
+    limits: tuple = ()  # with no peer: the most that each example may take
+    unit: str = "s"
+
+
+NET = [2, 16, 16, 1]
+SCALAR = [["net", NET, 1], ["net", NET, 10], ["net", NET, 100], ["pendulum", 500]]
+SCALAR_2 = []
+SMALL = [
+    [[4, 8, 3], 8, "ReLU", "float32"],
+    [[2, 16, 16, 2], 100, "ReLU", "float32"],
+    [[64, 32, 10], 32, "ReLU", "float32"],
+]
+SMALL_2 = []
+LARGE = [[[784, 128, 10], 128, "ReLU", "float32"], [[784, 512, 512, 10], 512, "ReLU", "float32"]]
+LARGE_2 = []
+LOSSES = [
+    ["classes", [32, 10], "float32"],
+    ["classes", [4096, 10], "float32"],
+    ["classes", [1024, 1000], "float32"],
+    ["classes", [512, 32000], "float32"],
+    ["binary", [1000, 1000], "float32"],
+]
+LOSSES_2 = []
+
+MICROGRAD = {"micrograd": "operators"}
+BEST_STEP, BEST_LOSS = {"jax": "step", "torch": "step"}, {"jax": "loss", "torch": "loss"}
+
+SECTIONS = [
+    Section(
+        "Value, plain operators",
+        "operators",
+        MICROGRAD,
+        [["expression"], *SCALAR],
+        SCALAR_2,
+        6,
+        3.5,
+    ),
+    Section("nn.scalar.MLP", "mlp", {"micrograd": "mlp"}, [[NET, 100]], [], least=30),
+    Section("Values under jit", "operators_jit", MICROGRAD, [SCALAR[2]], least=1000),
+    Section(
+        "Scalar code under jit", "scalar_jit", {"casadi": "scalar_jit"}, SCALAR, SCALAR_2, 3, 1
+    ),
+    Section("Small step", "step", {"torch": "step"}, SMALL, SMALL_2, 2, 1.5),
+    Section("Small step under jit", "step_jit", BEST_STEP, SMALL, SMALL_2, 4, 2),
+    Section("Large step under jit", "step_jit", BEST_STEP, LARGE, LARGE_2, least=0.85),
+    Section(
+        "Large step against its matmuls alone",
+        "step_jit",
+        {"glassgrad": "matmuls"},
+        LARGE,
+        LARGE_2,
+        least=1 / 1.15,
+    ),
+    Section("Fused loss under jit", "loss_jit", BEST_LOSS, LOSSES, LOSSES_2, 2, 1),
+    Section("Fused loss", "loss", {"torch": "loss"}, LOSSES, LOSSES_2, mean=1),
+    Section(
+        "Fused against composed", "loss", {"glassgrad": "loss_composed"}, LOSSES, LOSSES_2, mean=2
+    ),
+    Section(
+        "Fused against composed, peak memory",
+        "loss_bytes",
+        {"glassgrad": "loss_composed_bytes"},
+        LOSSES,
+        LOSSES_2,
+        mean=2,
+        unit="B",
+    ),
+    Section("grad of Rosenbrock's function", "gradient", {"torch": "gradient"}, [[10], [100_000]]),
+    Section(
+        "nn.fit under jit, per epoch",
+        "epoch",
+        {"torch": "epoch"},
+        [[[64, 32, 10], 1437, 32]],
+        least=5,
+    ),
+    Section(
+        "Time until compiled", "compile_step", {"jax": "compile_step"}, SMALL, SMALL_2, least=1
+    ),
+    Section("Memory per Value", "node_bytes", {"micrograd": "node_bytes"}, [[]], least=3, unit="B"),
+    Section(
+        "Time until compiled, 50,000 scalar ops",
+        "compile_scalars",
+        {},
+        [["net", NET, 28]],
+        limits=(2,),
+    ),
+    Section("import autograd, beyond NumPy", "import_beyond_numpy", {}, [[]], limits=(0.05,)),
+    Section(
+        "compare on cross-entropy", "compare", {}, [[[32, 10]], [[1024, 1000]]], limits=(0.5, 3)
+    ),
+    Section(
+        "draw, 50 and 100,000 nodes",
+        "draw",
+        {},
+        [["pendulum", 7], ["net", NET, 165]],
+        limits=(0.5, 3),
+    ),
+]
+
+# Ten times the work may take at most 13 times the time and the memory.
+GROWTH = [
+    ("Value, time", "operators", ["net", NET, 10], ["net", NET, 100]),
+    ("Value, memory", "operators_bytes", ["net", NET, 10], ["net", NET, 100]),
+    *(
+        (
+            title,
+            kind,
+            [[64, 32, 10], 320, "ReLU", "float32"],
+            [[64, 32, 10], 3200, "ReLU", "float32"],
+        )
+        for title, kind in [
+            ("Step, time", "step"),
+            ("Step, memory", "step_bytes"),
+            ("Step under jit, time", "step_jit"),
+        ]
+    ),
+    ("Compiling scalar code, time", "compile_scalars", ["net", NET, 10], ["net", NET, 100]),
+]

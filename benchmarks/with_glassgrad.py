@@ -1,0 +1,153 @@
+import statistics
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import on_values
+import workloads
+from measure import Case, first_run_seconds, peak_bytes
+
+import autograd as ag
+import nn
+
+operators = partial(on_values.operators, ag.Value)
+mlp = partial(on_values.mlp, nn.scalar.MLP)
+node_bytes = partial(on_values.node_bytes, ag.Value)
+
+
+def operators_bytes(*program):
+    return peak_bytes(operators(*program).run)
+
+
+def operators_jit(*program):
+    """The very function that `operators` times, on the same `Value`s, compiled."""
+    case = operators(*program)
+    return case._replace(run=ag.jit(case.run))
+
+
+def scalar_jit(name, *size):
+    loss, start, rows = workloads.scalar_program(name, *size)
+    compiled = ag.jit(ag.value_and_grad(lambda w, rows: loss(list(w), rows, ag.relu)))
+    return Case(lambda: compiled(start, rows), lambda result: [result[0], result[1][0]])
+
+
+def _model(sizes, batch, activation, dtype):
+    layers, x, y = workloads.classifier_data(sizes, batch, dtype)
+    modules = []
+    for weight, bias in layers:
+        linear = nn.Linear(*weight.shape[::-1], dtype=dtype)
+        linear.weight.data, linear.bias.data = weight, bias
+        modules += [linear, getattr(nn, activation)()]
+    model = nn.Sequential(*modules[:-1])
+    return model, nn.optim.SGD(model.parameters(), workloads.RATE), x, y
+
+
+def step(*description, wrap=lambda function: function):
+    model, optimizer, x, y = _model(*description)
+
+    @wrap
+    def run(x, y):
+        optimizer.zero_grad()
+        loss = ag.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return Case(lambda: run(x, y), lambda loss: [loss.item(), run(x, y).item()])
+
+
+step_jit = partial(step, wrap=ag.jit)
+
+
+def step_bytes(*model):
+    return peak_bytes(step(*model).run)
+
+
+def matmuls(sizes, batch, activation, dtype):
+    """Only the matrix products of a step, in NumPy, into arrays made beforehand."""
+    layers, _, _ = workloads.classifier_data(sizes, batch, dtype)
+    products = []
+    for depth, (weight, _) in enumerate(layers):
+        x, g = (np.ones((batch, n), dtype) for n in weight.shape[::-1])
+        products += [(x, weight.T), (g.T, x), (g, weight)][: 3 if depth else 2]
+    products = [(a, b, a @ b) for a, b in products]
+    return Case(lambda: [np.matmul(*product) for product in products], lambda _: [])
+
+
+def epoch(sizes, rows, batch, epochs=100):
+    """The whole call of `nn.fit`, compiling included, over its epochs."""
+    model, optimizer, x, y = _model(sizes, rows, "ReLU", "float32")
+    options = {"epochs": epochs, "batch_size": batch, "jit": True, "progress": False}
+    _start_compiler()
+    run = partial(nn.fit, model, x, y, loss=nn.CrossEntropyLoss(), optimizer=optimizer, **options)
+    return first_run_seconds(Case(run)) / epochs
+
+
+def _loss(module, kind):
+    return module.binary_cross_entropy_with_logits if kind == "binary" else module.cross_entropy
+
+
+def loss(kind, shape, dtype, module=ag.fused):
+    z, y = workloads.loss_data(kind, shape, dtype)
+    z, function = ag.Tensor(z), _loss(module, kind)
+
+    def run():
+        z.grad = None
+        value = function(z, y)
+        value.backward()
+        return value.item(), z.grad
+
+    return Case(run, lambda result: [result[0], abs(result[1][0]).sum()])
+
+
+loss_composed = partial(loss, module=ag.composed)
+
+
+def loss_bytes(*case):
+    return peak_bytes(loss(*case).run)
+
+
+def loss_composed_bytes(*case):
+    return peak_bytes(loss_composed(*case).run)
+
+
+def loss_jit(kind, shape, dtype):
+    z, y = workloads.loss_data(kind, shape, dtype)
+    compiled = ag.jit(ag.value_and_grad(_loss(ag.fused, kind)))
+    return Case(lambda: compiled(z, y), lambda result: [result[0], abs(result[1][0]).sum()])
+
+
+def gradient(size):
+    return Case(partial(ag.grad(workloads.rosenbrock), np.linspace(-1, 1, size)))
+
+
+def _start_compiler():
+    ag.jit(ag.sin)(1.0)
+
+
+def compile_step(*model):
+    _start_compiler()
+    return first_run_seconds(step_jit(*model))
+
+
+def compile_scalars(*program):
+    _start_compiler()
+    return first_run_seconds(operators_jit(*program))
+
+
+def import_beyond_numpy():
+    script = "import numpy; from time import time; t = time(); import autograd; print(time() - t)"
+    runs = [subprocess.check_output([sys.executable, "-c", script]) for _ in range(7)]
+    return statistics.median(map(float, runs))
+
+
+def compare(shape):
+    z, y = workloads.loss_data("classes", shape, "float64")
+    run = partial(ag.compare, ag.fused.cross_entropy, ag.composed.cross_entropy, z, y)
+    return Case(run, lambda _: [])
+
+
+def draw(*program):
+    total = operators(*program).run()
+    return Case(lambda: ag.draw(total).svg, lambda _: [])

@@ -1,0 +1,55 @@
+"""JAX at its best: `jit`, donated buffers, arrays made beforehand, and no waiting between calls."""
+
+import jax
+import jax.numpy as jnp
+import workloads
+from measure import Case, first_run_seconds
+
+jax.config.update("jax_enable_x64", True)  # float32 arrays stay float32
+ACTIVATIONS = {"ReLU": jax.nn.relu, "Tanh": jnp.tanh, "Sigmoid": jax.nn.sigmoid}
+
+
+def _cross_entropy(z, y):
+    return (jax.nn.logsumexp(z, -1) - jnp.take_along_axis(z, y[:, None], -1)[:, 0]).mean()
+
+
+def _binary(z, t):
+    return (jax.nn.softplus(z) - t * z).mean()
+
+
+def step(sizes, batch, activation, dtype):
+    layers, x, y = workloads.classifier_data(sizes, batch, dtype)
+    layers, x, y = jax.device_put(([(w.T.copy(), b) for w, b in layers], x, y))
+
+    def objective(layers, x, y):
+        for weight, bias in layers[:-1]:
+            x = ACTIVATIONS[activation](x @ weight + bias)
+        return _cross_entropy(x @ layers[-1][0] + layers[-1][1], y)
+
+    def update(layers, x, y):
+        value, gradients = jax.value_and_grad(objective)(layers, x, y)
+        return jax.tree.map(lambda p, g: p - workloads.RATE * g, layers, gradients), value
+
+    compiled = jax.jit(update, donate_argnums=0)
+
+    def run():
+        nonlocal layers
+        layers, value = compiled(layers, x, y)
+        return value
+
+    return Case(run, lambda value: [value, run()], jax.block_until_ready)
+
+
+def loss(kind, shape, dtype):
+    z, y = jax.device_put(workloads.loss_data(kind, shape, dtype))
+    compiled = jax.jit(jax.value_and_grad(_binary if kind == "binary" else _cross_entropy))
+    return Case(
+        lambda: compiled(z, y),
+        lambda result: [result[0], abs(result[1][0]).sum()],
+        jax.block_until_ready,
+    )
+
+
+def compile_step(*model):
+    jax.jit(jnp.sin)(1.0)  # starting the compiler is not counted, for either engine
+    return first_run_seconds(step(*model))
