@@ -77,6 +77,11 @@ def row_truth(width, dtype):
     return [np.array(part, object) for part in zip(*results, strict=True)]
 
 
+def row_bound(z):
+    """In ULP. Rounding z - max(z) costs its exp an error in proportion to the difference."""
+    return 16 + np.ptp(z.astype(float), axis=1, keepdims=True)
+
+
 def ulps(got, truth, dtype):
     """The error of each entry in units in the last place. Subnormal results may be flushed."""
     info, errors = np.finfo(dtype), []

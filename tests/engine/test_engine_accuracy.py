@@ -57,9 +57,8 @@ def softmax_family(z, labels, axis=-1, module=fused):
 
 
 def assert_within_the_row_bound(results, z, truths):
-    bound = 16 + np.ptp(z.astype(float), axis=1, keepdims=True)
     for got, truth in zip(results, truths, strict=True):
-        assert (oracle.ulps(got, truth, z.dtype) <= bound).all()
+        assert (oracle.ulps(got, truth, z.dtype) <= oracle.row_bound(z)).all()
 
 
 @each_dtype

@@ -121,3 +121,12 @@ def test_a_misuse_is_named():
 
 def test_it_is_pickled_and_copied_as_a_function_is():
     assert pickle.loads(pickle.dumps(hypot)) is copy.deepcopy(hypot) is hypot
+
+
+@each_node
+def test_it_is_drawn_by_name_even_after_two_passes(node):
+    out = hypot(node(3.0), node(4.0))
+    out.backward()
+    out.backward()
+    source = ag.draw(out).source
+    assert all(text in source for text in ("hypot", "1.2", "1.6"))
