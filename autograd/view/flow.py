@@ -1,0 +1,76 @@
+"""One backward pass, run by the engine and kept apart from the nodes' own `.grad`."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .. import backprop
+from ..node import Node
+from ..operand import Number, dtype_of, quiet, shape_of
+from .graph import Graph
+from .scene import Edge, Scene
+
+
+class Flow:
+    """The gradient of each vertex, and what travels along each edge."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        root = graph.root
+        self.caveat = ""
+        self._seed = None
+        if np.size(graph.value(graph.last)) != 1:
+            name = graph.names.of(root)
+            if root.op is None or root._grad is None:
+                self._seed = np.ones(shape_of(root), dtype_of(root))
+                self.caveat = f"{name} is not one number: these are gradients of its entries' sum"
+            else:
+                self._seed = root._grad
+                self.caveat = f"{name} is not one number: the pass starts from its .grad"
+        self._latest: tuple[int, list[Number]] = -1, []
+
+    @cached_property
+    def _gradients(self) -> dict[Node, Number]:
+        root = self.graph.root
+        if not root.requires_grad:
+            return {}
+        return backprop.sweep({root: backprop.starting_gradient(root, self._seed)})
+
+    def gradient(self, i: int) -> Number:
+        """The gradient of a vertex; None if none reaches it."""
+        return self._gradients.get(self.graph.items[i]) if self.graph.tracked(i) else None
+
+    @quiet
+    def parts(self, i: int) -> list[Number]:
+        """What a vertex adds to the gradient of each of its operands, or None."""
+        record, g = self.graph.records[i], self.gradient(i)
+        if record is None or g is None:
+            return [None] * len(self.graph.inputs[i])
+        if self._latest[0] != i:
+            self._latest = i, backprop.contributions(self.graph.items[i], record, g, record.sources)
+        return self._latest[1]
+
+    @quiet
+    def along(self, scene: Scene) -> dict[Edge, dict[int, Number]]:
+        """For each edge that carries a gradient: how much it brings to each vertex at its end."""
+        edges = set(scene.edges)
+        carried: dict[Edge, dict[int, Number]] = {}
+        for i, row in enumerate(self.graph.inputs):
+            for position, (j, part) in enumerate(zip(row, self.parts(i), strict=False)):
+                if part is None or j < 0 or scene.unit(i) == scene.unit(j):
+                    continue
+                edge = Edge(scene.card_of[j], scene.card_of[i], position)
+                sums = carried.setdefault(edge if edge in edges else Edge(*edge[:2], None), {})
+                sums[j] = sums[j] + part if j in sums else part
+        return carried
+
+
+def held(graph: Graph, i: int) -> Number:
+    """A vertex's own `.grad`; None for a constant."""
+    return graph.items[i]._grad if graph.tracked(i) else None
+
+
+def has_run(graph: Graph) -> bool:
+    """Whether a backward pass has come through this graph. Leaves may hold an earlier graph's."""
+    g = held(graph, graph.last)
+    return g is not None and (not isinstance(g, float) or g != 0)

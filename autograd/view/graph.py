@@ -1,0 +1,188 @@
+"""The graph behind a node, numbered in topological order, with the groups that hold each node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..group import Group
+from ..node import Node, Record, data_of, topological_order
+from ..operand import Number, shape_of
+from .names import Names
+
+INLINE = -1  # in place of an operand's number: it is written in the formula, and has no card
+WIDE = 4  # an op with more operands than this is too long to write out
+MAX_NESTING = 8  # groups that lie deeper are ignored
+
+
+@dataclass(eq=False)
+class Scope:
+    """One call of a composed function or a module. The whole graph is the scope of depth 0."""
+
+    name: str = ""
+    owner: Any = None
+    parent: Scope | None = None
+    inputs: frozenset[Node] = frozenset()
+    outputs: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.around: tuple[Scope, ...] = (*self.parent.around, self.parent) if self.parent else ()
+        self.depth = len(self.around)
+
+
+class Graph:
+    """The nodes of a topological order, or those on a path from one of `wrt` to the last.
+
+    Each list has an entry for each vertex: a node, or a constant that needs a card of its own.
+    """
+
+    def __init__(self, order: list[Node], wrt: Sequence[Node]) -> None:
+        self.root = order[-1]
+        self.items: list[Number] = []
+        self.records: list[Record | None] = []
+        self.inputs: list[Sequence[int]] = []  # one for each operand
+        self.users: list[list[int]] = []  # one for each use
+        self.place: list[int] = []  # which operand it is of its first user
+        self.index: dict[Node | None, int] = {None: INLINE}  # of the tracked nodes
+        self._constants: dict[int, int] = {}
+
+        for node in _on_paths(order, wrt) if wrt else order:
+            record = node._record
+            row = [] if record is None else [self.index.get(x, INLINE) for x in record.sources]
+            if record is not None and INLINE in row and not wrt:
+                self._add_constants(record, row)
+            self.index[node] = self._add(node, record, row)
+        self.last = len(self.items) - 1
+
+        self.scopes = [Scope()]  # each after its parent
+        self.scope = self._find_scopes()
+        self.depth = max(scope.depth for scope in self.scopes)
+        self.names = Names(order, [scope.owner for scope in self.scopes])
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def _add(self, item: Number, record: Record | None, row: Sequence[int]) -> int:
+        i = len(self.items)
+        for position, j in enumerate(row):
+            if j != INLINE:
+                if not self.users[j]:
+                    self.place[j] = position
+                self.users[j].append(i)
+        self.items.append(item)
+        self.records.append(record)
+        self.inputs.append(tuple(row))
+        self.users.append([])
+        self.place.append(0)
+        return i
+
+    def _add_constants(self, record: Record, row: list[int]) -> None:
+        for position, x in enumerate(record.operands):
+            if row[position] != INLINE:
+                continue
+            if isinstance(x, Node) or shape_of(x):
+                if id(x) not in self._constants:
+                    self._constants[id(x)] = self._add(x, None, ())
+                row[position] = self._constants[id(x)]
+            elif len(row) > WIDE:
+                row[position] = self._add(x, None, ())
+
+    def _find_scopes(self) -> list[Scope]:
+        """From the output backwards: a vertex lies in the innermost group that has all its users,
+        unless it is one of that group's inputs."""
+        top = self.scopes[0]
+        found = [top] * len(self)
+        calls: dict[object, Scope] = {}
+        for i in reversed(range(len(self))):
+            item, scope = self.items[i], top
+            if calls:
+                scope = common_scope(map(found.__getitem__, self.users[i]))
+                if isinstance(item, Node):
+                    entered = (s for s in (*scope.around, scope) if item in s.inputs)
+                    scope = next((s.around[-1] for s in entered), scope)
+            group: Group | None = getattr(item, "_group", None) if self.records[i] else None
+            while group is not None and scope.depth < MAX_NESTING:
+                if group.call not in calls:
+                    inputs = frozenset(group.inputs)
+                    calls[group.call] = Scope(str(group.name), group.owner, scope, inputs)
+                    self.scopes.append(calls[group.call])
+                scope = calls[group.call]
+                scope.outputs.append(i)
+                group = group.inner
+            found[i] = scope
+        return found
+
+    def find(self, node: Node) -> int | None:
+        """The number of a node, tracked or not; None if it is not in this graph."""
+        return self.index.get(node, self._constants.get(id(node)))
+
+    def tracked(self, i: int) -> bool:
+        """Whether gradients reach this vertex."""
+        item = self.items[i]
+        if i == self.last:
+            return self.root.requires_grad
+        return isinstance(item, Node) and self.index.get(item) == i
+
+    def role(self, i: int) -> str:
+        """One of "input", "parameter", "constant", "fused" and "op"."""
+        if (record := self.records[i]) is not None:
+            return "fused" if record.op.kind in ("fused", "custom") else "op"
+        if not self.tracked(i):
+            return "constant"
+        return "parameter" if self.items[i] in self.names.parameters else "input"
+
+    def value(self, i: int) -> Number:
+        """The numbers as the forward pass saw them, even if an optimiser has moved them since."""
+        if (record := self.records[i]) is not None:
+            return record.out
+        if self.users[i] and (user := self.records[self.users[i][0]]) is not None:
+            return user.values[self.place[i]]
+        return data_of(self.items[i])
+
+
+def common_scope(scopes: Iterable[Scope]) -> Scope:
+    """The innermost scope that is, or holds, each of these."""
+    shared, *others = set(scopes)
+    for scope in others:
+        while shared is not scope and shared not in scope.around:
+            shared = shared.around[-1]
+    return shared
+
+
+def graphs_of(roots: Sequence[Node], wrt: Sequence[Node]) -> list[Graph]:
+    """The graph behind each root. Each must have one of `wrt`, and each of those must be in one."""
+    orders = [topological_order([root]) for root in roots]
+    found = [set(wrt).intersection(order) for order in orders]
+    if wrt and not (all(found) and set().union(*found) == set(wrt)):
+        raise ValueError(
+            "wrt: no gradient reaches that node. The output was not computed from it, "
+            "or it is a constant (detached, or with requires_grad=False)"
+        )
+    return [Graph(order, wrt) for order in orders]
+
+
+def _on_paths(order: list[Node], wrt: Sequence[Node]) -> list[Node]:
+    reached = set(wrt)
+    for node in order:
+        if (record := node._record) is not None and not reached.isdisjoint(record.sources):
+            reached.add(node)
+    return [node for node in order if node in reached]
+
+
+def as_node(x: object, name: str) -> Node:
+    """`x`, if it is a node. Errors begin with `name`."""
+    if isinstance(x, Node):
+        return x
+    several = isinstance(x, list | tuple) and any(isinstance(item, Node) for item in x)
+    hint = "Join them with ag.stack(...) or sum(...)" if several else "Only nodes record a graph"
+    raise TypeError(f"{name}: expected a Value or a Tensor, got {type(x).__name__}. {hint}")
+
+
+def as_nodes(x: object, name: str) -> list[Node]:
+    """None, one node or several, as a list."""
+    if x is None:
+        return []
+    if isinstance(x, Node) or not isinstance(x, Iterable):
+        return [as_node(x, name)]
+    return [as_node(item, name) for item in x]

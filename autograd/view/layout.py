@@ -1,0 +1,57 @@
+"""Runs Graphviz, which pygraphviz bundles, in a process of its own so that it can be stopped.
+
+This file is also that process's script, so it imports nothing from the engine.
+"""
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Sequence
+
+TIME_LIMIT = 20.0  # seconds
+MAX_CARDS = 3000
+PNG_DPI = 144
+PNG_INCHES = 40  # a larger picture is scaled down to this
+
+ADVICE = (
+    "Narrow it: leave budget= at its default so that the graph is folded, fold groups with "
+    "depth=0, keep only the paths to one input with wrt=x, or start from an earlier node"
+)
+
+
+def render(jobs: Sequence[tuple[str, str]]) -> list[bytes]:
+    """Lay out and render each (DOT source, format)."""
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", __file__],
+            input=pickle.dumps(list(jobs)),
+            capture_output=True,
+            timeout=TIME_LIMIT,
+        )
+    except subprocess.TimeoutExpired:
+        raise TimeoutError(f"the layout was stopped after {TIME_LIMIT:g} s. {ADVICE}") from None
+    if done.returncode:
+        error = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        if "ImportError" in error:
+            raise ImportError(
+                f"pygraphviz did not load ({error}). On a slim Linux it needs libX11 and glib: "
+                "apt-get install libx11-6 libxext6 libxrender1 libglib2.0-0 libexpat1"
+            )
+        raise RuntimeError(f"Graphviz could not lay out the graph ({error}). {ADVICE}")
+    return list(pickle.loads(done.stdout))
+
+
+def _serve() -> None:
+    import pygraphviz
+
+    results = []
+    for source, kind in pickle.load(sys.stdin.buffer):
+        graph = pygraphviz.AGraph(string=source)
+        if kind == "png":
+            graph.graph_attr.update(dpi=PNG_DPI, size=PNG_INCHES)
+        results.append(graph.draw(format=kind, prog="dot"))
+    pickle.dump(results, sys.stdout.buffer)
+
+
+if __name__ == "__main__":
+    _serve()

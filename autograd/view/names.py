@@ -1,0 +1,177 @@
+"""What to call each node: its label, its path in a module, or the caller's variable for it.
+
+Names are looked up when a graph is shown, so recording pays nothing for them.
+"""
+
+import inspect
+import itertools
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..node import Node, Record
+from ..operand import Number, shape_of
+
+ENGINE = __name__.partition(".")[0]
+MAX_LOOKS = 200_000  # items of the caller's lists and models that are searched for nodes
+MAX_LENGTH = 60
+
+
+class Names:
+    """Names for the nodes in `order` and their constants. `owners` are the modules it called."""
+
+    def __init__(self, order: list[Node], owners: Sequence[Any]) -> None:
+        self._order = order
+        variables = _caller_variables()
+        self._arrays = [(name, x) for name, x in variables.items() if type(x) is np.ndarray]
+        self._constants: dict[int, str] = {}
+        self._made_up = itertools.count(1)
+
+        self._found: dict[Node, str] = {}
+        self.parameters: set[Node] = set()
+        for name, node, in_model in _search(variables):
+            if in_model and node not in self.parameters:  # beats the p of `for p in parameters`
+                self.parameters.add(node)
+                self._found[node] = name
+            self._found.setdefault(node, name)
+        paths = _module_paths(variables, owners, order)
+        self._found |= paths
+        self.parameters.update(paths)
+
+    def given(self, x: Number) -> str | None:
+        """The name that the user knows this by, if any."""
+        if isinstance(x, Node):
+            name = self._found.get(x) if x.label is None or x.label == "" else x.label
+            return None if name is None else one_line(name)
+        if not shape_of(x):
+            return None
+        # A loss reshapes its labels, so an array is known by its entries.
+        same = (name for name, a in self._arrays if a is x or _same_entries(a, x))
+        return next(same, None)
+
+    def of(self, x: Number, user: Record | None = None, position: int = 0) -> str:
+        """The given name, or else v1, v2, ... for a node and c1, c2, ... for a constant."""
+        if isinstance(x, Node) and (name := self.given(x) or self._numbered.get(x)):
+            return name
+        if user is not None and not shape_of(x) and (name := _role_in(user, position)):
+            return name
+        if id(x) not in self._constants:
+            name = self.given(x) or (user and _role_in(user, position))
+            self._constants[id(x)] = name or f"c{next(self._made_up)}"
+        return self._constants[id(x)]
+
+    @cached_property
+    def _numbered(self) -> dict[Node, str]:
+        given = [self.given(node) for node in self._order]
+        taken = set(given)
+        free = (name for n in itertools.count(1) if (name := f"v{n}") not in taken)
+        return {node: next(free) for node, name in zip(self._order, given, strict=True) if not name}
+
+
+def one_line(text: object) -> str:
+    """Text of bounded length, with a space for each character that cannot be printed."""
+    line = "".join(c if c.isprintable() else " " for c in str(text)).strip() or "''"
+    return line if len(line) <= MAX_LENGTH else f"{line[:29]}…{line[-30:]}"
+
+
+def family(names: Sequence[str]) -> str:
+    """One name for many: w[0][*] for w[0][0], w[0][1], ..."""
+    pieces = [re.split(r"(\d+)", name) for name in names]
+    if all(piece[::2] == pieces[0][::2] for piece in pieces):
+        return "".join(
+            column[0] if len(set(column)) == 1 else "*" for column in zip(*pieces, strict=True)
+        )
+    return ", ".join(names[:2]) + (", …" if len(names) > 2 else "")
+
+
+def _caller_variables() -> dict[str, Any]:
+    frame = inspect.currentframe()
+    while frame is not None and str(frame.f_globals.get("__name__")).partition(".")[0] == ENGINE:
+        frame = frame.f_back
+    if frame is None:
+        return {}
+    variables = dict(frame.f_locals)
+    variables |= {name: x for name, x in frame.f_globals.items() if name not in variables}
+    # IPython keeps every result in _, _1, ... and Out.
+    return {k: x for k, x in variables.items() if k.isidentifier() and k[0] != "_" and k != "Out"}
+
+
+def _search(variables: dict[str, Any]) -> Iterator[tuple[str, Node, bool]]:
+    """Nodes in variables, lists, dicts and models such as micrograd's, the nearest first."""
+    queue = deque((name, x, False) for name, x in variables.items())
+    seen = set()
+    looks = MAX_LOOKS
+    while queue:
+        name, x, in_model = queue.popleft()
+        kind = type(x)
+        if issubclass(kind, Node):
+            yield name, x, in_model and x.op is None
+            continue
+        if id(x) in seen:
+            continue
+        seen.add(id(x))
+        inside: Iterator[tuple[str, Any]]
+        if kind in (list, tuple) or (kind is np.ndarray and x.dtype == object and x.ndim):
+            if len(x) > 100 and type(x[0]) is type(x[-1]) in (int, float, str):  # plain data
+                continue
+            inside = ((f"{name}[{i}]", item) for i, item in enumerate(x))
+        elif kind is dict:
+            inside = ((f"{name}[{k!r}]", item) for k, item in x.items() if type(k) in (str, int))
+        elif hasattr(kind, "parameters") and not hasattr(kind, "named_parameters"):
+            fields = getattr(x, "__dict__", {})
+            inside, in_model = ((f"{name}.{k}", item) for k, item in fields.items()), True
+        else:
+            continue
+        # Half of what is left, so that one huge list cannot hide the others.
+        items = [(path, item, in_model) for path, item in itertools.islice(inside, looks // 2)]
+        looks -= len(items)
+        queue += items
+
+
+def _module_paths(
+    variables: dict[str, Any], owners: Sequence[Any], order: list[Node]
+) -> dict[Node, str]:
+    """Each parameter's path in the largest module that has it."""
+    modules = {
+        id(x): x for x in (*owners, *variables.values()) if hasattr(type(x), "named_parameters")
+    }
+    if not modules:
+        return {}
+    called, in_graph = set(map(id, owners)), set(order)
+    held = {
+        key: {p: path for path, p in module.named_parameters() if isinstance(p, Node)}
+        for key, module in modules.items()
+    }
+    outermost: list[int] = []
+    covered: set[Node] = set()
+    for key in sorted(held, key=lambda key: -len(held[key])):
+        if not covered.issuperset(held[key]) and (key in called or in_graph & held[key].keys()):
+            outermost.append(key)
+            covered.update(held[key])
+    variable = {id(x): name for name, x in reversed(variables.items())}
+    paths = {}
+    for key in reversed(outermost):  # two models may each have a "weight"
+        prefix = f"{variable[key]}." if len(outermost) > 1 and key in variable else ""
+        paths |= {p: prefix + path for p, path in held[key].items()}
+    return paths
+
+
+def _same_entries(a: Any, b: Any) -> bool:
+    if a.dtype.kind not in "fiub" or a.squeeze().shape != np.squeeze(b).shape or a.size < 2:
+        return False
+    return np.array_equal(a.ravel(), np.ravel(b))
+
+
+def _role_in(user: Record, position: int) -> str | None:
+    """What a fused op calls this operand: t for its targets, y for its labels."""
+    if user.op.kind != "fused":
+        return None
+    parameters = inspect.signature(user.op.forward).parameters.values()
+    names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    if position < len(names):
+        return names[position]
+    return "y" if np.asarray(user.values[position]).dtype.kind == "i" else None

@@ -1,0 +1,188 @@
+"""Writes a term as plain text or as LaTeX, with its names or with their numbers."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..op import Op
+from ..ops import elementwise as ew
+from ..ops import indexing, matmul, reductions, shapes
+from . import numerals
+from .graph import WIDE
+from .terms import Term
+
+COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)  # how tightly each binds
+Written = tuple[str, int]
+
+# 1(y, j): 1 for the class j that the label y names, and 0 for the others.
+indicator = Op("1", lambda y, j: (y == j) * 1.0, elementwise=True)
+
+FUNCTIONS = {"sigmoid": "σ", "sech2": "sech²", "sum": "Σ"}
+OPERATORS = {"-": "−", "*": "·", "<=": "≤", ">=": "≥", "==": "=", "!=": "≠", "&": "and", "|": "or"}
+SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+
+
+class Text:
+    """Plain text. With `numbers`, each name gives way to its value."""
+
+    def __init__(self, numbers: bool = False) -> None:
+        self.numbers = numbers
+
+    def words(self, text: str) -> str:
+        return text
+
+    def name(self, name: str) -> str:
+        return name
+
+    def symbol(self, name: str) -> str:
+        """A name inside a formula, where a label such as x*w must read as one thing."""
+        return f"({name})" if re.search(r"[-+*/ <>=]", name) else name
+
+    def value(self, x: Any) -> str:
+        return numerals.brief(x)
+
+    def bracket(self, text: str) -> str:
+        return f"({text})"
+
+    def function(self, name: str) -> str:
+        return FUNCTIONS.get(name, name)
+
+    def operator(self, symbol: str) -> str:
+        return f" {OPERATORS.get(symbol, symbol)} "
+
+    def derivative(self, top: str, bottom: str) -> str:
+        return f"∂{self.symbol(top)}/∂{self.symbol(bottom)}"
+
+    def quotient(self, top: Term, bottom: Term) -> Written:
+        return f"{self.tight(top, PRODUCT)} / {self.tight(bottom, POWER)}", PRODUCT
+
+    def raised(self, base: str, exponent: Term | None) -> str:
+        """A power; with no exponent, the transpose."""
+        if exponent is None:
+            return f"{base}ᵀ"
+        if re.fullmatch(r"−?\d+", text := self.write(exponent)):
+            return base + text.translate(SUPERSCRIPTS)
+        return f"{base}^{self.tight(exponent, ATOM)}"
+
+    def write(self, term: Term) -> str:
+        """The whole term."""
+        return self.bound(term)[0]
+
+    def tight(self, term: Term, level: int, first: bool = True) -> str:
+        """The term, in brackets if it binds less tightly than `level` or would follow a sign."""
+        text, binding = self.bound(term)
+        return self.bracket(text) if binding < level or (not first and text[0] in "−-") else text
+
+    def bound(self, term: Term) -> Written:
+        """The term, and how tightly it binds."""
+        op, args = term.op, term.args
+        from_arrays = not term.shape and any(arg.shape for arg in args)
+        if op is None or (self.numbers and (from_arrays or op is indicator)):
+            return self._leaf(term)
+        if op is ew.negative:
+            return self.operator("-").strip() + self.tight(args[0], PRODUCT, False), SIGN
+        if op is ew.divide:
+            return self.quotient(*args)
+        if op is ew.power:
+            return self.raised(self.tight(args[0], ATOM), args[1]), POWER
+        if op is shapes.transpose_op and term.params["axes"] == (1, 0):
+            return self.raised(self.tight(args[0], ATOM), None), POWER
+        if op in (indexing.getitem, indexing.gather, indexing.pick):
+            key = term.params.get("key", (indexing.ARRAY,))
+            return f"{self.tight(args[0], ATOM)}[{self._key(key, args[1:])}]", ATOM
+        if op.symbol is not None and len(args) == 2:
+            level = {"+": SUM, "-": SUM, "*": PRODUCT, "@": PRODUCT}.get(op.symbol, COMPARISON)
+            regroups = op.symbol in "+*" and args[1].op is op
+            left = self.tight(args[0], max(level, SUM))
+            right = self.tight(args[1], level if regroups else level + 1, False)
+            return left + self.operator(op.symbol) + right, level
+        many = len(args) > WIDE or (op is matmul.weighted_sum_op and not self.numbers)
+        parts = [self.words("…")] if many else [self.write(arg) for arg in args]
+        if op is shapes.stack_op:
+            return f"[{', '.join(parts)}]", ATOM
+        if op is reductions.sum_op and len(args[0].shape) > len(term.params["axis"]):
+            parts.append(self.words(f"axis {', '.join(map(str, term.params['axis']))}"))
+        return self.function(op.name) + self.bracket(", ".join(parts)), ATOM
+
+    def _leaf(self, term: Term) -> Written:
+        if isinstance(term.name, tuple) and not self.numbers:
+            return self.derivative(*term.name), POWER
+        if isinstance(term.name, str) and not self.numbers:
+            return self.symbol(term.name), ATOM
+        value = term.value if term.literal is None else term.literal
+        plain = numerals.brief(value)
+        return self.value(value), SIGN if plain[0] == "−" or "e" in plain else ATOM
+
+    def _key(self, key: Sequence[Any], arrays: Sequence[Term]) -> str:
+        remaining = iter(arrays)
+        parts = []
+        for part in key:
+            if isinstance(part, slice):
+                bounds = (part.start, part.stop, part.step)[: 2 if part.step is None else 3]
+                parts.append(self.words(":".join("" if b is None else str(b) for b in bounds)))
+            elif part == indexing.ARRAY:
+                parts.append(self.write(next(remaining)))
+            else:
+                parts.append(self.words("…" if part is Ellipsis else str(part)))
+        return ", ".join(parts)
+
+
+# Renderers disagree about escapes inside \text{}, so these are written outside it.
+SPECIALS = {c: "\\" + c for c in "#$%&_{}"} | {
+    "\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "<": r"{\lt}", ">": r"{\gt}",
+}  # fmt: skip
+LATEX_OPERATORS = {
+    "*": r"\cdot", "@": r"\,", "<": r"\lt", ">": r"\gt", "<=": r"\le", ">=": r"\ge", "==": "=",
+    "!=": r"\ne", "&": r"\land", "|": r"\lor", "^": r"\oplus",
+}  # fmt: skip
+LATEX_FUNCTIONS = {
+    "sigmoid": r"\sigma", "sech2": r"\mathrm{sech}^2", "sum": r"\textstyle\sum", "1": r"\mathbb{1}",
+}  # fmt: skip
+
+
+class Latex(Text):
+    """LaTeX, as MathJax and KaTeX read it."""
+
+    def words(self, text: str) -> str:
+        pieces = filter(None, re.split(f"([{re.escape(''.join(SPECIALS))}])", text))
+        return "".join(SPECIALS.get(piece) or rf"\text{{{piece}}}" for piece in pieces)
+
+    def name(self, name: str) -> str:
+        if match := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
+            return f"{match[1]}_{{{match[2]}}}" if match[2] else match[1]
+        return self.words(name)
+
+    def symbol(self, name: str) -> str:
+        return self.name(name) if super().symbol(name) == name else f"({self.name(name)})"
+
+    def value(self, x: Any) -> str:
+        x = np.asarray(x)
+        if x.ndim and numerals.listable(x):
+            rows = (" & ".join(map(self.value, row)) for row in np.atleast_2d(x))
+            return r"\begin{bmatrix}" + r" \\ ".join(rows) + r"\end{bmatrix}"
+        text = numerals.brief(x)
+        if x.ndim or text == "NaN":
+            return self.words(text)
+        text = text.replace("−", "-").replace("∞", r"\infty")
+        return re.sub(r"e(-?\d+)", r"{\\times}10^{\1}", text)
+
+    def bracket(self, text: str) -> str:
+        return rf"\left({text}\right)" if r"\frac" in text else f"({text})"
+
+    def function(self, name: str) -> str:
+        return LATEX_FUNCTIONS.get(name) or self.words(name)
+
+    def operator(self, symbol: str) -> str:
+        return f" {LATEX_OPERATORS.get(symbol, symbol)} "
+
+    def derivative(self, top: str, bottom: str) -> str:
+        return rf"\frac{{\partial {self.symbol(top)}}}{{\partial {self.symbol(bottom)}}}"
+
+    def quotient(self, top: Term, bottom: Term) -> Written:
+        return rf"\frac{{{self.write(top)}}}{{{self.write(bottom)}}}", POWER
+
+    def raised(self, base: str, exponent: Term | None) -> str:
+        above = r"\top" if exponent is None else self.write(exponent)
+        return f"{{{base}}}^{{{above}}}"

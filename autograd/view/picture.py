@@ -1,0 +1,138 @@
+"""`draw`: a graph as a picture."""
+
+import base64
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from ..node import Node
+from . import dot, layout
+from .cards import face
+from .flow import Flow, has_run, held
+from .folding import BUDGET, Choice
+from .graph import as_node, as_nodes, graphs_of
+from .names import one_line
+from .numerals import together
+from .scene import Scene
+
+Direction = Literal["LR", "TB", "RL", "BT"]
+
+
+class Picture:
+    """A drawn graph. It shows itself in a notebook; `.source` is its DOT."""
+
+    def __init__(self, source: str, summary: str) -> None:
+        self.source = source
+        self._summary = summary
+        self._rendered: dict[tuple[str, str], bytes] = {}
+
+    @property
+    def svg(self) -> str:
+        """The picture as one `<svg>` element, for a file or a web page."""
+        return clean_svg(self._render("svg")[0])
+
+    @property
+    def png(self) -> bytes:
+        """The picture as a PNG."""
+        return self._render("png")[0]
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a .svg, .png, .pdf or .dot file, as the path's ending says, and return the path."""
+        path = Path(path).expanduser()
+        kind = path.suffix.lower().removeprefix(".")
+        if kind in ("png", "pdf"):
+            path.write_bytes(self._render(kind)[0])
+        elif kind in ("svg", "dot", "gv"):
+            path.write_bytes((self.svg if kind == "svg" else self.source).encode())
+        else:
+            raise ValueError(f"save: the name must end in .svg, .png, .pdf or .dot; got {path}")
+        return path
+
+    def _render(self, *kinds: str) -> list[bytes]:
+        jobs = [(self.source, kind) for kind in kinds]  # so that an edited source is drawn anew
+        if missing := [job for job in jobs if job not in self._rendered]:
+            self._rendered.update(zip(missing, layout.render(missing), strict=True))
+        return [self._rendered[job] for job in jobs]
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        # A notebook that is not trusted shows no SVG, and falls back on the PNG.
+        png = self._render("svg", "png")[1]
+        width = int.from_bytes(png[16:20]) * 96 // layout.PNG_DPI
+        data = {"image/svg+xml": self.svg, "image/png": base64.b64encode(png).decode()}
+        return data, {"image/png": {"width": width}}
+
+    def __repr__(self) -> str:
+        return f"<Picture of {self._summary}: .save('graph.svg') writes it>"
+
+
+def clean_svg(raw: bytes) -> str:
+    """Graphviz's SVG without its preamble, its comments, and the tooltips that show its ids."""
+    text = raw.decode()
+    return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", text[text.index("<svg") :], flags=re.S)
+
+
+def draw(
+    *nodes: Node,
+    titles: str | Sequence[str] | None = None,
+    mark: Node | None = None,
+    wrt: Node | Iterable[Node] | None = None,
+    show: Literal["both", "forward", "backward"] = "both",
+    direction: Direction | None = None,
+    depth: int | None = None,
+    fold: Any = (),
+    unfold: Any = (),
+    budget: float = BUDGET,
+) -> Picture:
+    """Draw the graph behind a node, with each value and gradient. Several are drawn side by side.
+
+    titles     one for each graph
+    mark       a node to highlight; it is never folded away
+    wrt        keep only the paths from this node, or these
+    show       "forward" has values alone. "backward" turns the arrows round and writes on each
+               what it carries; it runs a pass of its own, and needs no `backward()` first.
+    direction  "LR", "TB", "RL" or "BT"; by default, whichever suits the graph
+    depth      how many levels of groups (modules, composed functions) are open; 0 folds all
+    fold       groups to fold, and `unfold` groups to keep open: names or modules
+    budget     a graph of more nodes than this is folded, and its repeats are rolled into "× N"
+    """
+    if not nodes:
+        raise TypeError("draw: needs a node to draw")
+    roots = [as_node(node, "draw") for node in nodes]
+    names = [titles] if isinstance(titles, str) else [""] * len(roots) if titles is None else titles
+    if len(names) != len(roots):
+        raise ValueError(f"draw: {len(names)} titles for {len(roots)} graphs")
+    if show not in ("both", "forward", "backward"):
+        raise ValueError(f"draw: show must be 'both', 'forward' or 'backward', got {show!r}")
+
+    graphs = graphs_of(roots, as_nodes(wrt, "wrt"))
+    choice = Choice(graphs, budget, fold, unfold, mark)
+    scenes = [choice.scene(graph, depth) for graph in graphs]
+    panels = [
+        _panel(scene, title and one_line(title), show)
+        for scene, title in zip(scenes, names, strict=True)
+    ]
+    summary = " and ".join(f"{len(graph):,}" for graph in graphs) + " nodes"
+    return Picture(dot.write(panels, direction), summary)
+
+
+def _panel(scene: Scene, title: str, show: str) -> dot.Panel:
+    graph = scene.graph
+    notes = [scene.note()]
+    gradient_of: Any = None
+    carried = None
+    if not graph.root.requires_grad:
+        notes.append("not tracked: nothing was recorded behind this node")
+    elif show == "backward":
+        flow = Flow(graph)
+        gradient_of = flow.gradient
+        carried = {edge: together([*sums.values()]) for edge, sums in flow.along(scene).items()}
+        notes.append(flow.caveat)
+    elif show == "both" and has_run(graph):
+        gradient_of = partial(held, graph)
+    elif show == "both":
+        notes.append("no gradients yet: call backward()")
+    faces = [face(scene, card, gradient_of) for card in scene.cards]
+    return dot.Panel(scene, faces, title, notes, carried)
