@@ -15,6 +15,7 @@ from .mode import mode, switch
 from .node import Node, data_of
 from .operand import Number, as_operand, dtype_of, shape_of
 from .ops.elementwise import as_float, cast, identity
+from .ops.indexing import index
 from .ops.shapes import reshape, stack
 from .tensor import Tensor
 from .tree import leaves, leaves_like, rebuild
@@ -56,9 +57,9 @@ class _Call:
         if self.nested:
             return x
         x = data_of(x)
-        if not shape_of(x) and dtype_of(x) == np.float64:
-            return cast(x, dtype=float)
-        return np.array(x)[()] if isinstance(x, np.ndarray) else x  # a copy: graphs may share x
+        if not shape_of(x):
+            return cast(x, dtype=float) if dtype_of(x) == np.float64 else index(x, ())
+        return np.array(x) if isinstance(x, np.ndarray) else x  # a copy: graphs may share x
 
 
 def _tracked(x: Number) -> bool:

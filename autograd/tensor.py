@@ -92,7 +92,8 @@ class Tensor(Node, ArrayMethods):
         if switched and mode.tracer is not None:
             return mode.tracer.read(self, "data")
         if not self._lent:
-            if self._data.base is not None or getrefcount(self._data) > ONLY_OURS:
+            own = self._data.base is None and getrefcount(self._data) <= ONLY_OURS
+            if not own or not self._data.flags.c_contiguous:  # compiled code writes row by row
                 self._data = self._data.copy()
             self._lent = True
         return self._data

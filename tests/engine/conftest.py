@@ -1,7 +1,9 @@
 import pytest
 
+import autograd as ag
 
-@pytest.fixture
-def run():
+
+@pytest.fixture(params=["plain", "jit"])
+def run(request):
     """How a test runs a function of arrays and numbers: `run(f)(*args)`."""
-    return lambda f: f
+    return ag.jit if request.param == "jit" else lambda f: f
