@@ -29,13 +29,14 @@ REPORT = Template("""\
 <h1>A digit classifier, seen through</h1>
 <p>A 64-32-10 network with a softmax output, trained on $trained handwritten digits by a compiled
 step. On $held_out others, its <strong>test accuracy is $accuracy</strong>.</p>
-<h2>One loss, two graphs</h2>
-<p>The cross-entropy of the network's logits for $batch_size of the test images. Fused, it is one
-node, whose gradient is the softmax probabilities minus the one-hot labels. Composed, the chain rule
-finds that gradient through each primitive in turn.</p>
-<figure>$graphs</figure>
-<h2>Do they agree?</h2>
+<h2>Fused against composed</h2>
+<p>The cross-entropy of the network's logits for $batch_size of the test images, computed both ways.
+A ULP is one step in a float's last digit.</p>
 <figure>$comparison</figure>
+<h2>One loss, two graphs</h2>
+<p>Fused, the loss is one node, whose gradient is the softmax probabilities minus the one-hot
+labels, over the batch size. Composed, the chain rule finds it through each primitive in turn.</p>
+<figure>$graphs</figure>
 <footer><p>Data: scikit-learn's copy of the test set of the UCI data set <a
 href="https://archive.ics.uci.edu/ml/datasets/Optical+Recognition+of+Handwritten+Digits">Optical
 Recognition of Handwritten Digits</a>, created by E. Alpaydin (1998).</p></footer>
