@@ -52,16 +52,26 @@ def face(scene: Scene, card: Card, gradient_of: Callable[[int], Number] | None) 
         ops = Counter(r.op.name for i in card.members if (r := graph.records[i]))
         tags = [", ".join(one_line(op) for op, _ in ops.most_common(3)) + ", …" * (len(ops) > 3)]
     elif len(card.members) > card.count and record.op is add:
-        even = size * card.count == len(card.members)
-        formula = f"sum of {'' if even else 'about '}{size + 1:,}"
+        # Each + brings one more term; the 0 that Python's sum() starts from is not one.
+        steps = [graph.records[i] for i in card.members]
+        zeros = sum(
+            r is not None and r.sources[0] is None and not np.any(r.values[0]) for r in steps
+        )
+        each, over = divmod(len(steps) + card.count - zeros, card.count)
+        formula = f"sum of {'about ' * (over > 0)}{each:,}"
     else:
         formula = _formula(scene, card)
+    if record and formula == record.op.name and (pattern := _with_constant(graph, card)):
+        tags.append(pattern)
+    name = _name(scene, card)
+    if several and not name and not formula:
+        formula, tags = role, []
     if shapes := {shape_of(graph.value(i)) for i in card.shown[:100]} - {()}:
         dtype = dtype_of(graph.value(first))
         tags.append(dimensions(shapes.pop()) if len(shapes) == 1 else "arrays")
         tags += [] if dtype == np.float64 else [str(dtype)]
     gradient = together(gradients) if gradients else None
-    return Face(_name(scene, card), formula, role, tags, value, gradient, several)
+    return Face(name, formula, role, tags, value, gradient, several)
 
 
 def _name(scene: Scene, card: Card) -> str:
@@ -85,6 +95,21 @@ def vertex_name(graph: Graph, i: int) -> str:
     """A name for any vertex."""
     user = graph.records[graph.users[i][0]] if graph.users[i] else None
     return graph.names.of(graph.items[i], user, graph.place[i])
+
+
+def _with_constant(graph: Graph, card: Card) -> str:
+    """1 - □, if that is what every repeat computes."""
+    forms = set()
+    for i in card.shown:
+        record = graph.records[i]
+        if record is None or record.op.symbol is None or INLINE not in graph.inputs[i]:
+            return ""
+        forms.add(tuple(x if type(x) in (int, float) else None for x in record.operands))
+    assert record is not None
+    if len(forms) > 1:
+        return ""
+    args = [Term(x, "□" if x is None else None) for x in forms.pop()]
+    return Text().write(Term(None, None, record.op, args))
 
 
 def _formula(scene: Scene, card: Card) -> str:

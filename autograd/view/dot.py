@@ -2,21 +2,22 @@
 
 import html
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import graphviz
 import numpy as np
 
-from ..operand import Array
+from ..operand import Array, Number
 from .cards import Face
 from .colours import INK, LINE, MARK, MUTED, PAPER, TROUBLE, Scale
 from .graph import Scope
 from .names import one_line
-from .numerals import listable, number, summarise
+from .numerals import listable, number, summarise, together
 from .scene import Edge, Scene
 
-FONT = "Helvetica"
+FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # the same widths, wherever it is opened
 LOOKS: dict[str, dict[str, str]] = {
     "op": {},
     "input": {"color": INK, "penwidth": "1.6"},
@@ -25,6 +26,8 @@ LOOKS: dict[str, dict[str, str]] = {
     "fused": {"color": INK, "peripheries": "2"},
     "group": {"shape": "tab", "style": "filled", "color": MUTED, "fillcolor": "#f1f3f7"},
 }
+# In points. Each is a whole number of pixels, or Graphviz would measure the text too narrow.
+SMALL, MEDIUM, NORMAL, LARGE, TITLE = 9.75, 10.5, 12, 13.5, 16.5
 FRAME_FILLS = ("#f6f7fa", "#edf0f5")
 
 
@@ -35,7 +38,8 @@ class Panel(NamedTuple):
     faces: list[Face]
     title: str = ""
     notes: Sequence[str] = ()
-    carried: dict[Edge, Array] | None = None  # in the backward view: what each edge carries
+    carried: dict[Edge, dict[int, Number]] | None = None  # in the backward view
+    products: dict[Edge, str] | None = None  # what was multiplied to give that
 
 
 def write(panels: Sequence[Panel], direction: str | None, interactive: bool = False) -> str:
@@ -72,13 +76,13 @@ def write(panels: Sequence[Panel], direction: str | None, interactive: bool = Fa
     for p, panel in enumerate(panels):
         prefix = f"g{p}" if len(panels) > 1 else ""
         if len(panels) == 1 and not panel.title:
-            _Writer(panel, prefix, scale, interactive).write(dot)
+            _Writer(panel, prefix, scale, direction, interactive).write(dot)
             continue
         with dot.subgraph(name=f"cluster_{prefix}") as frame:
-            title = _text(panel.title or " ", 16, INK, bold=True)
-            frame.attr(label=f"<{title}>", labelloc="b" if direction == "BT" else "t")
+            title = _text(panel.title or " ", TITLE, INK, bold=True)
+            frame.attr(label=f"<{title}>", labelloc="t")
             frame.attr(style="rounded", color="#d5dae2", margin="14")
-            _Writer(panel, prefix, scale, interactive).write(frame)
+            _Writer(panel, prefix, scale, direction, interactive).write(frame)
 
     notes = dict.fromkeys(
         f"{panel.title}: {note}" if panel.title and len(panels) > 1 else note
@@ -87,7 +91,7 @@ def write(panels: Sequence[Panel], direction: str | None, interactive: bool = Fa
         if note
     )
     rows = [_legend(scale)] if any(gradients) else []
-    rows += [_text(line, 10, MUTED) for note in notes for line in _wrapped(note)]
+    rows += [_text(line, MEDIUM, MUTED) for note in notes for line in _wrapped(note)]
     if rows and not interactive:
         spacer = '<tr><td height="6"></td></tr>'
         dot.attr(label=f"<{_table([spacer, *(f'<tr><td>{row}</td></tr>' for row in rows)])}>")
@@ -95,8 +99,10 @@ def write(panels: Sequence[Panel], direction: str | None, interactive: bool = Fa
 
 
 class _Writer:
-    def __init__(self, panel: Panel, prefix: str, scale: Scale, interactive: bool) -> None:
-        self.panel, self.scene = panel, panel.scene
+    def __init__(
+        self, panel: Panel, prefix: str, scale: Scale, direction: str, interactive: bool
+    ) -> None:
+        self.panel, self.scene, self.direction = panel, panel.scene, direction
         self.prefix, self.scale, self.interactive = prefix, scale, interactive
         self.contents: dict[Scope, list[int | Scope]] = {self.scene.graph.scopes[0]: []}
         for c, card in enumerate(self.scene.cards):
@@ -110,9 +116,34 @@ class _Writer:
 
     def write(self, dot: Any) -> None:
         self._fill(dot, self.scene.graph.scopes[0])
-        for e, edge in enumerate(self.scene.edges):
-            ends = (f"{self.prefix}n{c}" for c in edge[:2])
-            dot.edge(*ends, id=f"{self.prefix}e{e}", **self._edge_look(edge))
+        scene, faces = self.scene, self.panel.faces
+        uses = Counter(edge.source for edge in scene.edges)
+        held: dict[int, list[Edge]] = {}
+        for edge in scene.edges:
+            inside = scene.cards[edge.source].frame.depth
+            if faces[edge.source].role == "parameter" and uses[edge.source] == 1 and inside:
+                held.setdefault(edge.target, []).append(edge)
+        for e, edge in enumerate(scene.edges):
+            ends, look = [f"{self.prefix}n{c}" for c in edge[:2]], self._edge_look(edge)
+            # A layer's weight and bias go on either side of it, so that layers stay in one line.
+            pair = held.get(edge.target, [])
+            if edge in pair and len(pair) <= 2 and self.panel.carried is None:
+                look["minlen"] = "0"
+                if edge != pair[0]:
+                    ends, look["dir"] = ends[::-1], "back"
+            dot.edge(*ends, id=f"{self.prefix}e{e}", **look)
+
+        # The scalars that enter one group start level.
+        entering: dict[Scope, dict[int, None]] = {}
+        for source, target, _ in scene.edges:
+            start, end = scene.cards[source].frame, scene.cards[target].frame
+            if faces[source].role == "input" and end.depth > start.depth == 0:
+                entering.setdefault((*end.around, end)[1], {})[source] = None
+        for sources in entering.values():
+            if 1 < len(sources) <= 6:
+                with dot.subgraph(graph_attr={"rank": "same"}) as level:
+                    for c in sources:
+                        level.node(f"{self.prefix}n{c}")
 
     def _fill(self, dot: Any, frame: Scope) -> None:
         for item in self.contents[frame]:
@@ -122,14 +153,24 @@ class _Writer:
                 self._card(dot, inside[0], [one_line(item.name)])  # too little for a frame
             else:
                 with dot.subgraph(name=f"cluster_{self.prefix}f{self.numbers[item]}") as inner:
-                    label = _text(
-                        one_line(item.name) + _times(self.scene.calls[item]), 11, MUTED, True
-                    )
-                    inner.attr(
-                        label=f"<{label}>", labeljust="l", style="rounded,filled", margin="8"
-                    )
-                    inner.attr(color="#cfd5df", fillcolor=FRAME_FILLS[(item.depth - 1) % 2])
+                    inner.attr(**self._frame_look(item))
                     self._fill(inner, item)
+
+    def _frame_look(self, frame: Scope) -> dict[str, str]:
+        scene = self.scene
+        label = _text(one_line(frame.name) + _times(scene.calls[frame]), MEDIUM, MUTED, bold=True)
+        inside = [frame is card.frame or frame in card.frame.around for card in scene.cards]
+        entering = sum(inside[edge.target] > inside[edge.source] for edge in scene.edges)
+        crossed = self.direction == "TB" and entering > 1  # they would run through the label
+        return {
+            "label": f"<{label}>",
+            "labelloc": "b" if crossed else "t",
+            "labeljust": "r" if crossed else "l",
+            "style": "rounded,filled",
+            "margin": "8",
+            "color": "#cfd5df",
+            "fillcolor": FRAME_FILLS[(frame.depth - 1) % 2],
+        }
 
     def _card(self, dot: Any, c: int, more_tags: list[str]) -> None:
         card, face = self.scene.cards[c], self.panel.faces[c]
@@ -146,35 +187,36 @@ class _Writer:
         lines = []
         if card.members == [self.scene.mark]:
             look |= {"color": MARK, "penwidth": "3.5", "fillcolor": "#f6efff"}
-            lines.append(_text("▼ look here", 10, MARK, bold=True))
+            lines.append(_text("▼ look here", MEDIUM, MARK, bold=True))
 
-        heading = [_text(face.name, 13, INK, bold=True)] if face.name else []
-        if face.formula:
-            heading.append(_text(f"= {face.formula}" if face.name else face.formula, 13, INK))
-        if card.count > 1:
-            heading.append(_text(_times(card.count).strip(), 13, INK, bold=True))
-        if heading:
-            lines.append(_table([f"<tr>{''.join(f'<td>{x}</td>' for x in heading)}</tr>"], 2))
+        name = _text(face.name, LARGE, INK, bold=True) if face.name else ""
+        formula = face.formula and _text(" = " * bool(name) + face.formula, LARGE, INK)
+        count = _text(_times(card.count), LARGE, INK, bold=True) if card.count > 1 else ""
+        if name and face.formula and len(face.name + face.formula) > 20:
+            lines += [name + count, _text(face.formula, MEDIUM, INK)]
+        elif name or formula or count:
+            lines.append(name + formula + count)
         if tags:
-            lines.append(_text(" · ".join(tags), 9.5, MUTED))
+            lines.append(_text(" · ".join(tags), SMALL, MUTED))
         rows = self._rows("value", face.value, face.several)
         if face.gradient is not None:
             rows += self._rows("grad", face.gradient, face.several)
         width = max(map(len, rows))
         lines.append(_table([_row(cells, width) for cells in rows], 1))
-        label = _table([f"<tr><td>{line}</td></tr>" for line in lines])
+        label = _table([f'<tr><td cellpadding="1">{line}</td></tr>' for line in lines])
         dot.node(f"{self.prefix}n{c}", f"<{label}>", id=f"{self.prefix}n{c}", **look)
 
     def _rows(self, what: str, x: Array, several: bool) -> list[list[str]]:
         """The cells that show a value or a gradient: its entries, or their range."""
-        mark = f' tooltip="{what}"' if self.interactive else ""
+        mark = self._mark(what)
 
         def cell(entry: float, text: str) -> str:
             coloured = what == "grad" or not math.isfinite(entry)
-            return _cell(text, *(self.scale.colours(entry) if coloured else (None, INK)), mark)
+            fill, ink = self.scale.colours(entry) if coloured else (None, INK)
+            return _cell(text, fill, ink, mark)
 
         def aside(text: str) -> str:
-            return f"<td{mark}>{_text(text, 9.5, MUTED)}</td>"
+            return f"<td{mark}>{_text(text, SMALL, MUTED)}</td>"
 
         if listable(x) and not several:
             digits = 4 if x.size == 1 else 3
@@ -182,33 +224,41 @@ class _Writer:
         else:
             ends, trouble, zeros = summarise(x)
             cells = [cell(end, number(end, 3)) for end in ends]
-            rows = [[cells[0], aside("to"), cells[1]] if len(cells) == 2 else cells]
+            rows = [[cells[0], aside(" to "), cells[1]] if len(cells) == 2 else cells]
             if trouble:
                 rows.append([cell(math.nan, trouble)])
             elif what == "grad" and 0.005 <= zeros < 1:
                 rows.append([aside(f"{min(zeros, 0.99):.0%} are 0")])
             rows = [row for row in rows if row] or [[aside("empty")]]
-        heads = [_text(what, 9.5, MUTED), *[""] * (len(rows) - 1)]
+        heads = [_text(f"{what} ", SMALL, MUTED), *[""] * (len(rows) - 1)]
         return [[f'<td align="left">{h}</td>', *row] for h, row in zip(heads, rows, strict=True)]
 
     def _edge_look(self, edge: Edge) -> dict[str, str]:
-        look = {}
+        look: dict[str, str] = {}
         if edge.source >= edge.target:
             look |= {"style": "dashed", "constraint": "false"}
         if self.panel.carried is None:
             return look
         if edge not in self.panel.carried:
-            return look | {"dir": "none", "style": "dotted"}
-        entries = _shown(self.panel.carried[edge], False) or [0.0]
+            return look if self.interactive else look | {"dir": "none", "style": "dotted"}
+        entries = _shown(together([*self.panel.carried[edge].values()]), False) or [0.0]
         largest = max(entries, key=lambda g: abs(g) if g == g else math.inf)
         ends = (
             [largest] if len(entries) == 1 or largest != largest else [min(entries), max(entries)]
         )
-        label = _cell(
-            " to ".join(number(g, 3) for g in ends), *self.scale.colours(largest), size=10
-        )
-        width = f"{1 + 2 * self.scale.strength(largest):.1f}"
-        return look | {"dir": "back", "penwidth": width, "label": f"<{_table([_row([label], 1)])}>"}
+        text = " to ".join(number(g, 3) for g in ends)
+        cell = _cell(text, *self.scale.colours(largest), self._mark("grad"), size=MEDIUM)
+        rows = [f"<tr>{cell}</tr>"]
+        if product := (self.panel.products or {}).get(edge):
+            rows.insert(0, f"<tr>{_cell(product, PAPER, INK, self._mark('grad'), SMALL)}</tr>")
+        look["label"] = f"<{_table(rows, 1)}>"
+        if self.interactive:
+            return look | {"dir": "both", "class": "both"}
+        return look | {"dir": "back", "penwidth": f"{1 + 1.5 * self.scale.strength(largest):.1f}"}
+
+    def _mark(self, what: str) -> str:
+        """Makes Graphviz wrap a cell in a link, by which the explorer hides and shows it."""
+        return f' tooltip="{what}"' if self.interactive else ""
 
 
 def _shown(x: Array | None, several: bool) -> list[float]:
@@ -235,8 +285,8 @@ def _best_direction(panels: Sequence[Panel]) -> str:
 
 
 def _legend(scale: Scale) -> str:
-    cells = [_cell(number(g), *scale.colours(g), size=9.5) for g in [*scale.ticks(), math.nan]]
-    return _table([_row([f"<td>{_text('gradient ', 9.5, MUTED)}</td>", *cells], 0)], 1)
+    cells = [_cell(number(g), *scale.colours(g), size=SMALL) for g in [*scale.ticks(), math.nan]]
+    return _table([_row([f"<td>{_text('gradient ', SMALL, MUTED)}</td>", *cells], 0)], 1)
 
 
 def _wrapped(note: str) -> list[str]:
@@ -253,9 +303,9 @@ def _text(text: str, size: float, colour: str, bold: bool = False) -> str:
     return f'<font point-size="{size}" color="{colour}">{f"<b>{safe}</b>" if bold else safe}</font>'
 
 
-def _cell(text: str, fill: str | None, ink: str, extra: str = "", size: float = 12) -> str:
+def _cell(text: str, fill: str | None, ink: str, extra: str = "", size: float = NORMAL) -> str:
     paint = "" if fill is None else f' bgcolor="{fill}"'
-    return f'<td cellpadding="2" width="34"{paint}{extra}>{_text(text, size, ink)}</td>'
+    return f'<td cellpadding="2" width="40"{paint}{extra}>{_text(text, size, ink)}</td>'
 
 
 def _row(cells: list[str], width: int) -> str:

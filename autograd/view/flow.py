@@ -1,6 +1,7 @@
 """One backward pass, run by the engine and kept apart from the nodes' own `.grad`."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from .. import backprop
 from ..node import Node
 from ..operand import Number, dtype_of, quiet, shape_of
 from .graph import Graph
+from .numerals import brief
 from .scene import Edge, Scene
 
 
@@ -50,6 +52,12 @@ class Flow:
             self._latest = i, backprop.contributions(self.graph.items[i], record, g, record.sources)
         return self._latest[1]
 
+    def arriving(self, j: int) -> Iterator[Number]:
+        """The contributions that add up to the gradient of a vertex."""
+        for i in dict.fromkeys(self.graph.users[j]):
+            pairs = zip(self.graph.inputs[i], self.parts(i), strict=False)
+            yield from (part for k, part in pairs if k == j and part is not None)
+
     @quiet
     def along(self, scene: Scene) -> dict[Edge, dict[int, Number]]:
         """For each edge that carries a gradient: how much it brings to each vertex at its end."""
@@ -63,6 +71,23 @@ class Flow:
                 sums = carried.setdefault(edge if edge in edges else Edge(*edge[:2], None), {})
                 sums[j] = sums[j] + part if j in sums else part
         return carried
+
+
+@quiet
+def disagreement(flow: Flow, i: int) -> str:
+    """A remark, if a vertex's `.grad` is not what this pass alone would leave there."""
+    ours, theirs = flow.gradient(i), held(flow.graph, i)
+    if ours is None:
+        return ""
+    if not has_run(flow.graph) and not np.any(theirs):
+        return "what backward() will leave in .grad"
+    if theirs is not None:
+        # The engine's two sweeps add in different orders, so a sum that cancels may differ.
+        close = partial(np.allclose, theirs, ours, 1e-5, equal_nan=True)
+        if close(atol=0) or close(atol=1e-12 * sum(np.nansum(abs(x)) for x in flow.arriving(i))):
+            return ""
+    now = "None" if theirs is None else brief(theirs)
+    return f"from this pass alone; .grad holds {now} just now"
 
 
 def held(graph: Graph, i: int) -> Number:

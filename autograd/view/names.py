@@ -153,7 +153,7 @@ def _module_paths(
             outermost.append(key)
             covered.update(held[key])
     variable = {id(x): name for name, x in reversed(variables.items())}
-    paths = {}
+    paths: dict[Node, str] = {}
     for key in reversed(outermost):  # two models may each have a "weight"
         prefix = f"{variable[key]}." if len(outermost) > 1 and key in variable else ""
         paths |= {p: prefix + path for p, path in held[key].items()}

@@ -38,7 +38,8 @@ class Text:
 
     def symbol(self, name: str) -> str:
         """A name inside a formula, where a label such as x*w must read as one thing."""
-        return f"({name})" if re.search(r"[-+*/ <>=]", name) else name
+        bracketed = re.fullmatch(r"\([^()]*\)", name)
+        return f"({name})" if re.search(r"[-+*/ <>=]", name) and not bracketed else name
 
     def value(self, x: Any) -> str:
         return numerals.brief(x)
@@ -68,18 +69,24 @@ class Text:
 
     def write(self, term: Term) -> str:
         """The whole term."""
-        return self.bound(term)[0]
+        return self.tight(term, SUM)
 
     def tight(self, term: Term, level: int, first: bool = True) -> str:
         """The term, in brackets if it binds less tightly than `level` or would follow a sign."""
         text, binding = self.bound(term)
+        if binding == COMPARISON < level:  # as a number: 1 where it holds, and 0 elsewhere
+            return self.function(indicator.name) + self.bracket(text)
         return self.bracket(text) if binding < level or (not first and text[0] in "−-") else text
 
     def bound(self, term: Term) -> Written:
         """The term, and how tightly it binds."""
         op, args = term.op, term.args
         from_arrays = not term.shape and any(arg.shape for arg in args)
-        if op is None or (self.numbers and (from_arrays or op is indicator)):
+        if (
+            op is None
+            or term.name is not None
+            or (self.numbers and (from_arrays or op is indicator))
+        ):
             return self._leaf(term)
         if op is ew.negative:
             return self.operator("-").strip() + self.tight(args[0], PRODUCT, False), SIGN
@@ -92,14 +99,24 @@ class Text:
         if op in (indexing.getitem, indexing.gather, indexing.pick):
             key = term.params.get("key", (indexing.ARRAY,))
             return f"{self.tight(args[0], ATOM)}[{self._key(key, args[1:])}]", ATOM
+        if op is matmul.weighted_sum_op and len(args) <= 2 * WIDE:
+            n = len(args) // 2
+            pairs = zip(args[1 : n + 1], args[n + 1 :], strict=True)
+            terms = [*(Term(None, None, ew.multiply, pair) for pair in pairs), args[0]]
+            return " + ".join(self.tight(x, SUM, x is terms[0]) for x in terms), SUM
         if op.symbol is not None and len(args) == 2:
             level = {"+": SUM, "-": SUM, "*": PRODUCT, "@": PRODUCT}.get(op.symbol, COMPARISON)
             regroups = op.symbol in "+*" and args[1].op is op
-            left = self.tight(args[0], max(level, SUM))
-            right = self.tight(args[1], level if regroups else level + 1, False)
+            if level == COMPARISON:
+                left, right = (self.bound(x)[0] for x in args)
+            else:
+                left = self.tight(args[0], level)
+                right = self.tight(args[1], level if regroups else level + 1, False)
             return left + self.operator(op.symbol) + right, level
-        many = len(args) > WIDE or (op is matmul.weighted_sum_op and not self.numbers)
+        many = len(args) > 2 * WIDE
         parts = [self.words("…")] if many else [self.write(arg) for arg in args]
+        if op is ew.where:
+            parts[0] = self.bound(args[0])[0]
         if op is shapes.stack_op:
             return f"[{', '.join(parts)}]", ATOM
         if op is reductions.sum_op and len(args[0].shape) > len(term.params["axis"]):

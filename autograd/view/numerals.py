@@ -66,4 +66,5 @@ def brief(x: Number, digits: int = 4) -> str:
         return f"[{', '.join(brief(row, digits) for row in x)}]"
     ends, trouble, _ = summarise(x)
     span = " … ".join(number(end, digits) for end in ends)
-    return f"[{dimensions(x.shape)}: {', '.join(filter(None, (span, trouble))) or 'empty'}]"
+    size = "×".join(map(str, x.shape)) if x.ndim > 1 else f"{x.size:,} entries"
+    return f"[{size}: {', '.join(filter(None, (span, trouble))) or 'empty'}]"

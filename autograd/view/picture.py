@@ -15,7 +15,6 @@ from .flow import Flow, has_run, held
 from .folding import BUDGET, Choice
 from .graph import as_node, as_nodes, graphs_of
 from .names import one_line
-from .numerals import together
 from .scene import Scene
 
 Direction = Literal["LR", "TB", "RL", "BT"]
@@ -128,7 +127,7 @@ def _panel(scene: Scene, title: str, show: str) -> dot.Panel:
     elif show == "backward":
         flow = Flow(graph)
         gradient_of = flow.gradient
-        carried = {edge: together([*sums.values()]) for edge, sums in flow.along(scene).items()}
+        carried = flow.along(scene)
         notes.append(flow.caveat)
     elif show == "both" and has_run(graph):
         gradient_of = partial(held, graph)

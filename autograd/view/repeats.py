@@ -95,10 +95,8 @@ class Repeats:
         graph, kinds = self.graph, self.kinds
         numbering = Numbering()
         made = [
-            numbering[kind, kinds[users[0]], place, INLINE in row] if users else INLINE
-            for kind, users, place, row in zip(
-                kinds, graph.users, graph.place, graph.inputs, strict=True
-            )
+            numbering[kind, kinds[users[0]], place] if users else INLINE
+            for kind, users, place in zip(kinds, graph.users, graph.place, strict=True)
         ]
         return self._by_users("loop", made, inner=False)
 

@@ -68,6 +68,7 @@ class Scene:
             scope = graph.scope[row[0]]
             group = folded[scope] if len(row) > 1 else None
             self.cards.append(Card(row, stand_in[group.around[-1] if group else scope], group))
+        self.depth = max(card.frame.depth for card in self.cards)  # levels of open groups
         self.edges: list[Edge] = []
         self.card_of: list[int] = []
 

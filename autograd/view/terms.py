@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from ..node import data_of
 from ..op import Op, Params
 from ..operand import Number, Shape, dtype_of, shape_of
 from ..operators import ArrayMethods
@@ -25,6 +26,8 @@ class Term(ArrayMethods):
 
     A pair of names (y, x) stands for ∂y/∂x. Terms that are written alike have the same `key`.
     """
+
+    _rank = 30  # above a node's, so that a rule's formula is never recorded
 
     def __init__(
         self,
@@ -60,6 +63,9 @@ class Term(ArrayMethods):
 
     def _peek(self) -> Number:
         return self.value
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a term is not an array")
 
     def __bool__(self) -> bool:
         return bool(self.value)  # a rule with an `if` shows the branch that it takes here
@@ -97,4 +103,4 @@ def _unchanged_operand(op: Op, args: Sequence[Term], value: Number) -> Term | No
 
 def as_term(x: Number) -> Term:
     """A term itself; a plain number or array as a literal."""
-    return x if isinstance(x, Term) else Term(x)
+    return x if isinstance(x, Term) else Term(data_of(x))

@@ -1,0 +1,115 @@
+"""One step of a graph as formulas. They come from running the op's own rules on terms."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .. import backprop
+from ..fused import _softmax
+from ..node import Node
+from ..operand import Number, dtype_of, quiet, shape_of
+from ..ops.elementwise import tanh
+from .algebra import tidy
+from .flow import Flow
+from .notation import Text
+from .terms import Term, as_term
+
+LONGEST = 160  # characters of a formula that is still worth reading
+
+
+class Step:
+    """The vertex `i`, which an op made. `rename` may change the name of a node."""
+
+    def __init__(
+        self, flow: Flow, i: int, rename: Callable[[Number, str], str] = lambda _, name: name
+    ) -> None:
+        graph = flow.graph
+        record = graph.records[i]
+        assert record is not None
+        self.node, self.record, self.op = graph.items[i], record, record.op
+        self.name = rename(self.node, graph.names.of(self.node))
+        self.operands: list[Number] = []
+        for position, (x, value) in enumerate(zip(record.operands, record.values, strict=True)):
+            target = position == 1 and self.op.kind == "fused"  # the t of σ - t
+            if isinstance(x, Node) or shape_of(x) or target:
+                value = Term(value, rename(x, graph.names.of(x, record, position)))
+            self.operands.append(value)  # a plain number stays one, so that x ** 3 gives 3 x²
+        self.out = Term(record.out, self.name)
+        args = [as_term(x) for x in self.operands]
+        self.forward = Term(record.out, None, self.op, args, record.params)
+        self.upstream = flow.gradient(i)
+        self._top = rename(graph.root, graph.names.of(graph.root))
+
+    def has_local(self, position: int) -> bool:
+        """Whether the contribution to an operand is a plain product: upstream × local.
+
+        Otherwise the local derivative is a Jacobian, which the rule applies without forming it.
+        """
+        same = shape_of(self.record.values[position]) == self.out.shape
+        return not self.out.shape or (self.op.elementwise and same)
+
+    @cached_property
+    @quiet
+    def locals(self) -> list[Number]:
+        """Each local derivative, from the engine: what an upstream gradient of 1 contributes."""
+        return backprop.contributions(self.node, self.record, self._one, self.record.sources)
+
+    def local_formula(self, position: int) -> Term | None:
+        """The local derivative; None if the rule cannot be written out."""
+        return self._readable(self._local_formulas[position])
+
+    def rule_formula(self, position: int) -> Term | None:
+        """The contribution, in terms of the upstream gradient; None if it cannot be written out."""
+        formula = self._readable(self._rule_formulas[position])
+        shape = shape_of(self.record.values[position])
+        if formula is None or np.size(formula.value) <= np.prod(shape):
+            return formula
+        return as_term(quiet(backprop.unbroadcast)(formula, shape))
+
+    @property
+    def _one(self) -> Number:
+        out = self.record.out
+        return 1.0 if type(out) is float else np.ones(shape_of(out), dtype_of(out))
+
+    @cached_property
+    def _local_formulas(self) -> Sequence[Number]:
+        return self._run_rules(Term(self._one))
+
+    @cached_property
+    def _rule_formulas(self) -> Sequence[Number]:
+        return self._run_rules(Term(self.upstream, (self._top, self.name)))
+
+    @quiet
+    def _run_rules(self, g: Term) -> Sequence[Number]:
+        record = self.record
+        try:
+            return self.op.pullback(g, self.out, self.operands, record.params, record.sources)
+        except Exception:  # a user's rule may do anything that a term cannot: math.erf, SciPy, ...
+            return [None] * len(self.operands)
+
+    @quiet
+    def _readable(self, part: Number) -> Term | None:
+        if part is None:
+            return None
+        formula = as_term(part)
+        if self.op.kind == "fused" or self.op is tanh:
+            formula = tidy(formula, self.forward, self.out)
+        if all(term.name != "q" for term in (self.out, *self.forward.args)):
+            formula = _abbreviated(formula)
+        return formula if len(Text().write(formula)) <= LONGEST else None
+
+
+def _abbreviated(term: Term) -> Term:
+    """The term with q for a softmax."""
+    name = "q" if term.op is _softmax else term.name
+    return Term(term.value, name, term.op, [_abbreviated(x) for x in term.args], term.params)
+
+
+def abbreviations(term: Term) -> Iterator[tuple[Term, Term]]:
+    """Each short name in a term, with what it stands for."""
+    if term.name is not None and term.op is not None:
+        yield term, Term(term.value, None, term.op, term.args, term.params)
+    else:
+        for arg in term.args:
+            yield from abbreviations(arg)

@@ -1,0 +1,88 @@
+"""Redraws the pictures in this folder: python docs/pictures/regenerate.py [folder] [svg|png]."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import autograd as ag
+import nn
+from autograd import Tensor, Value, composed, fused
+
+
+def neuron(**options):
+    x, w, b = Value(2.0), Value(-0.5), Value(1.5)
+    wx = w * x
+    z = wx + b
+    y = ag.sigmoid(z)
+    loss = (y - 1) ** 2
+    loss.backward()
+    return ag.draw(loss, **options)
+
+
+def backward():
+    x, y = Value(3.0), Value(-2.0)
+    f = x * x + x * y
+    return ag.draw(f, show="backward")
+
+
+def fused_vs_composed():
+    losses = []
+    for module in (fused, composed):
+        logits = [Value(z, label=f"z{i}") for i, z in enumerate([2.0, 1.0, -1.0])]
+        losses.append(module.cross_entropy(logits, 0))
+        losses[-1].label = "loss"
+        losses[-1].backward()
+    return ag.draw(*losses, titles=("fused", "composed"))
+
+
+def tensor_mlp():
+    rng = np.random.default_rng(0)
+    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+    for parameter in model.parameters():
+        parameter.data = rng.normal(0, 0.15, parameter.shape)
+    images, labels = rng.random((32, 64)), rng.integers(0, 10, 32)
+    logits = model(images)
+    loss = ag.cross_entropy(logits, labels)
+    loss.backward()
+    return ag.draw(loss)
+
+
+def scalar_net():
+    rng = np.random.default_rng(0)
+    model = nn.scalar.MLP(2, [16, 16, 1])
+    for parameter in model.parameters():
+        parameter.data = rng.uniform(-0.5, 0.5)
+    points = rng.normal(size=(100, 2)).tolist()
+    losses = [(1 - np.sign(a * b) * model([a, b])).relu() for a, b in points]
+    loss = sum(losses) / len(losses)
+    loss.backward()
+    return ag.draw(loss)
+
+
+def pendulum():
+    start, gravity = Value(1.0), Value(9.8)
+    angle, speed = start, 0.0
+    for _ in range(500):
+        speed = speed - gravity * angle.sin() * 0.01
+        angle = angle + speed * 0.01
+    angle.backward()
+    return ag.draw(angle)
+
+
+def nan():
+    p, t = Tensor([0.7, 0.3, 0.0]), Tensor([1.0, 0.0, 0.0], requires_grad=False)
+    log_p = ag.log(p)
+    terms = t * log_p
+    loss = -terms.sum()
+    loss.backward()
+    return ag.draw(loss, mark=terms)
+
+
+PICTURES = [neuron, backward, fused_vs_composed, tensor_mlp, scalar_net, pendulum, nan]
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent)
+    kind = sys.argv[2] if len(sys.argv) > 2 else "svg"
+    for picture in PICTURES:
+        print(picture().save(folder / f"{picture.__name__.replace('_', '-')}.{kind}"))
