@@ -29,8 +29,7 @@ ORDINARY = {logic.greater: {}, logic.not_equal: ONE}
 
 def tidy(formula: Term, result: Term, named: Term) -> Term:
     """`formula` multiplied out and factored, with `named` in place of `result`."""
-    algebra = _Algebra({result.key: named})
-    tidied = algebra.write(algebra.with_softmax(algebra.expand(formula)))
+    tidied = _Algebra({result.key: named}).tidied(formula)
     exact = np.asarray(formula.value)
     room = 1e-4 * max(1.0, np.abs(exact[np.isfinite(exact)]).max(initial=0))
     return tidied if np.allclose(tidied.value, exact, 0, room, equal_nan=True) else formula
@@ -40,6 +39,9 @@ class _Algebra:
     def __init__(self, known: dict[str, Term]) -> None:
         self.known = known
         self.factors: dict[str, Term] = {}
+
+    def tidied(self, term: Term) -> Term:
+        return self.write(self.with_softmax(self.expand(term)))
 
     def factor(self, term: Term) -> Sum:
         term = self.known.get(term.key, term)
@@ -74,6 +76,8 @@ class _Algebra:
             return self.factor(indexing.pick(ew.exp(args[0].args[0]), args[0].args[1]))
         if op is indexing.replace:
             return self._replaced(*args)
+        if op is shapes.transpose_op:
+            return self.factor(op(self.tidied(args[0]), **term.params))
         if op is reductions.sum_op:
             return self._summed(term)
         if op is indexing.getitem and not term.shape and len(term.params["key"]) == 1:

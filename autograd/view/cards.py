@@ -58,7 +58,7 @@ def face(scene: Scene, card: Card, gradient_of: Callable[[int], Number] | None) 
             r is not None and r.sources[0] is None and not np.any(r.values[0]) for r in steps
         )
         each, over = divmod(len(steps) + card.count - zeros, card.count)
-        formula = f"sum of {'about ' * (over > 0)}{each:,}"
+        formula = f"sum of {'about ' * (over > 0)}{each:,} terms"
     else:
         formula = _formula(scene, card)
     if record and formula == record.op.name and (pattern := _with_constant(graph, card)):
@@ -98,7 +98,7 @@ def vertex_name(graph: Graph, i: int) -> str:
 
 
 def _with_constant(graph: Graph, card: Card) -> str:
-    """1 - □, if that is what every repeat computes."""
+    """The op with its constant, as in 1 - …, if every repeat has the same one."""
     forms = set()
     for i in card.shown:
         record = graph.records[i]
@@ -108,7 +108,7 @@ def _with_constant(graph: Graph, card: Card) -> str:
     assert record is not None
     if len(forms) > 1:
         return ""
-    args = [Term(x, "□" if x is None else None) for x in forms.pop()]
+    args = [Term(x, "…" if x is None else None) for x in forms.pop()]
     return Text().write(Term(None, None, record.op, args))
 
 

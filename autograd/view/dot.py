@@ -26,8 +26,8 @@ LOOKS: dict[str, dict[str, str]] = {
     "fused": {"color": INK, "peripheries": "2"},
     "group": {"shape": "tab", "style": "filled", "color": MUTED, "fillcolor": "#f1f3f7"},
 }
-# In points. Each is a whole number of pixels, or Graphviz would measure the text too narrow.
-SMALL, MEDIUM, NORMAL, LARGE, TITLE = 9.75, 10.5, 12, 13.5, 16.5
+# In points. Graphviz measures sizes 10 and 13 in whole pixels, narrower than a browser draws them.
+SMALL, MEDIUM, NORMAL, LARGE, TITLE = 9, 11, 12, 14, 17
 FRAME_FILLS = ("#f6f7fa", "#edf0f5")
 
 

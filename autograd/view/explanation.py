@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from ..node import Node
@@ -10,7 +9,7 @@ from ..operand import Number, shape_of
 from ..ops.elementwise import add, multiply
 from .flow import Flow, disagreement
 from .formulas import Step, abbreviations
-from .graph import INLINE, Graph, as_node, as_nodes, graphs_of
+from .graph import INLINE, Graph, as_node, as_nodes, collector_paused, graphs_of
 from .notation import Latex, Text
 from .terms import Term
 
@@ -45,6 +44,7 @@ class Explanation:
         return f"$\\displaystyle {self.latex}$"
 
 
+@collector_paused
 def explain(node: Node, wrt: Node | Iterable[Node] | None = None, limit: int = 30) -> Explanation:
     """Write out the chain rule from `node` back to `wrt`; by default, back to every input.
 
@@ -77,7 +77,7 @@ class _Writer:
         self.graph, self.flow, self.limit = graph, Flow(graph), limit
         self._names: dict[int, str] = {}
         self._uses: Counter[str] = Counter()
-        self.step = cache(lambda i: Step(self.flow, i, self._distinct))
+        self._steps: dict[int, Step] = {}
         self.top = self.name(graph.last)
 
     def _distinct(self, x: Number, name: str) -> str:
@@ -88,6 +88,11 @@ class _Writer:
             self._uses[name] += 1
             self._names[id(x)] = name if self._uses[name] == 1 else f"{name}#{self._uses[name]}"
         return self._names[id(x)]
+
+    def step(self, i: int) -> Step:
+        if i not in self._steps:
+            self._steps[i] = Step(self.flow, i, self._distinct)
+        return self._steps[i]
 
     def name(self, i: int) -> str:
         return self._distinct(self.graph.items[i], self.graph.names.of(self.graph.items[i]))

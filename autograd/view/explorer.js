@@ -117,12 +117,12 @@
     };
   }
 
-  // Brings cards into view, at a size that can be read.
-  function reveal(items) {
+  // Brings cards into view, at `zoom` or more if they fit.
+  function reveal(items, zoom = READABLE) {
     const [width, height] = [stage.clientWidth, stage.clientHeight];
     let b = bounds(items);
     const room = 0.9 * Math.min(width / (b.right - b.left), height / (b.bottom - b.top));
-    const factor = Math.min(Math.max(READABLE / camera.zoom, 1), room);
+    const factor = Math.min(Math.max(zoom / camera.zoom, 1), room);
     if (factor > 1.15 || room < 0.9) zoomBy(factor);
     b = bounds(items);
     if (b.left < 0 || b.top < 0 || b.right > width || b.bottom > height) {
@@ -157,7 +157,7 @@
 
   // Details and search
 
-  function choose(c) {
+  function choose(c, zoom = 0) {
     cards.forEach((card, i) => card.classList.toggle("chosen", i === c));
     const details = find(".details");
     details.hidden = c < 0;
@@ -167,6 +167,8 @@
       list.append(element("dt", name), element("dd", text));
     }
     details.replaceChildren(element("b", view.cards[c].title), list);
+    if (!camera.moved) fit(); // the details have taken some of the room
+    reveal([cards[c]], zoom);
   }
 
   function lookUp() {
@@ -180,8 +182,7 @@
 
   function nextMatch() {
     if (!matches.length) return;
-    choose(matches[0]);
-    reveal([cards[matches[0]]]);
+    choose(matches[0], READABLE);
     matches.push(matches.shift());
   }
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..group import Group
 from ..node import Node, Record, data_of, topological_order
-from ..operand import Number, shape_of
+from ..operand import Function, Number, shape_of
 from .names import Names
 
 INLINE = -1  # in place of an operand's number: it is written in the formula, and has no card
@@ -139,6 +141,22 @@ class Graph:
         if self.users[i] and (user := self.records[self.users[i][0]]) is not None:
             return user.values[self.place[i]]
         return data_of(self.items[i])
+
+
+def collector_paused(function: Function) -> Function:
+    """Reading a large graph makes no cycles, yet the search for them would take half the time."""
+
+    @functools.wraps(function)
+    def paused(*args: Any, **kwargs: Any) -> Any:
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            if enabled:
+                gc.enable()
+
+    return paused  # type: ignore[return-value]
 
 
 def common_scope(scopes: Iterable[Scope]) -> Scope:

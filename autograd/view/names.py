@@ -6,6 +6,7 @@ Names are looked up when a graph is shown, so recording pays nothing for them.
 import inspect
 import itertools
 import re
+import traceback
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -18,6 +19,7 @@ from ..operand import Number, shape_of
 
 ENGINE = __name__.partition(".")[0]
 MAX_LOOKS = 200_000  # items of the caller's lists and models that are searched for nodes
+MAX_CALLERS = 3
 MAX_LENGTH = 60
 
 
@@ -89,15 +91,24 @@ def family(names: Sequence[str]) -> str:
 
 
 def _caller_variables() -> dict[str, Any]:
-    frame = inspect.currentframe()
-    while frame is not None and str(frame.f_globals.get("__name__")).partition(".")[0] == ENGINE:
-        frame = frame.f_back
-    if frame is None:
-        return {}
-    variables = dict(frame.f_locals)
-    variables |= {name: x for name, x in frame.f_globals.items() if name not in variables}
+    """The variables of whoever called the engine and, in case that is a helper, of its callers."""
+    frames = [
+        frame
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+        if str(frame.f_globals.get("__name__")).partition(".")[0] != ENGINE
+    ]
+    variables: dict[str, Any] = {}
+    for frame in frames[:MAX_CALLERS]:
+        _, args, kwargs, own = inspect.getargvalues(frame)
+        for name, x in (*own.items(), *frame.f_globals.items()):
+            if name not in (args, kwargs):  # args[0] is no name
+                variables.setdefault(name, x)
+        if own is frame.f_globals:  # a script or a cell: beyond it is only its runner
+            break
     # IPython keeps every result in _, _1, ... and Out.
-    return {k: x for k, x in variables.items() if k.isidentifier() and k[0] != "_" and k != "Out"}
+    return {
+        k: x for k, x in variables.items() if str(k).isidentifier() and k[0] != "_" and k != "Out"
+    }
 
 
 def _search(variables: dict[str, Any]) -> Iterator[tuple[str, Node, bool]]:

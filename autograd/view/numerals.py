@@ -22,7 +22,8 @@ def number(x: Number, digits: int = 4) -> str:
     x = float(x)
     if not math.isfinite(x):
         return "NaN" if x != x else "∞" if x > 0 else "−∞"
-    text = str(int(x)) if x.is_integer() and abs(x) < 1e6 else f"{x:.{digits}g}"
+    whole = abs(x) < 1e6 if x.is_integer() else 10**digits <= abs(x) < 1e5
+    text = str(round(x)) if whole else f"{x:.{digits}g}"
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
 
 

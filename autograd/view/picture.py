@@ -13,7 +13,7 @@ from . import dot, layout
 from .cards import face
 from .flow import Flow, has_run, held
 from .folding import BUDGET, Choice
-from .graph import as_node, as_nodes, graphs_of
+from .graph import as_node, as_nodes, collector_paused, graphs_of
 from .names import one_line
 from .scene import Scene
 
@@ -73,6 +73,7 @@ def clean_svg(raw: bytes) -> str:
     return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", text[text.index("<svg") :], flags=re.S)
 
 
+@collector_paused
 def draw(
     *nodes: Node,
     titles: str | Sequence[str] | None = None,
