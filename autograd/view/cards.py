@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -104,9 +105,9 @@ def _with_constant(graph: Graph, card: Card) -> str:
         record = graph.records[i]
         if record is None or record.op.symbol is None or INLINE not in graph.inputs[i]:
             return ""
-        forms.add(tuple(x if type(x) in (int, float) else None for x in record.operands))
+        forms.add(tuple(float(x) if isinstance(x, Real) else None for x in record.operands))
     assert record is not None
-    if len(forms) > 1:
+    if len(forms) > 1 or set(*forms) == {None}:
         return ""
     args = [Term(x, "…" if x is None else None) for x in forms.pop()]
     return Text().write(Term(None, None, record.op, args))

@@ -33,7 +33,7 @@ class Explanation:
         for title, lines in sections.items():
             if lines:
                 text.append("\n".join([title, *_as_text(lines)]))
-                latex.append(" \\\\\n".join([f"& \\textbf{{{title}}}", *_as_latex(lines)]))
+                latex.append(" \\\\[0.3em]\n".join([f"& \\textbf{{{title}}}", *_as_latex(lines)]))
         self.text = "\n\n".join(text)
         self.latex = "\\begin{aligned}\n" + " \\\\[1em]\n".join(latex) + "\n\\end{aligned}"
 
@@ -182,7 +182,12 @@ class _Writer:
     def result(self, i: int) -> Iterator[Line]:
         gradient = self.flow.gradient(i)
         value = 0.0 if gradient is None else gradient
-        yield Line(Term(value, f"{self.name(i)}.grad"), None, value, disagreement(self.flow, i))
+        yield Line(
+            Term(value, f"{Text().symbol(self.name(i))}.grad"),
+            None,
+            value,
+            disagreement(self.flow, i),
+        )
 
     def remarks(self) -> list[Line]:
         return [Line(None, remark=self.flow.caveat)] if self.flow.caveat else []

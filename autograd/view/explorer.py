@@ -39,7 +39,8 @@ class Explorer:
         # A frame keeps the notebook's styles, keys and LaTeX out of the page.
         return (
             f'<iframe srcdoc="{html.escape(self.html)}" title="{html.escape(self._title)}" '
-            f'sandbox="allow-scripts" style="width:100%;height:{self._height}px;border:0"></iframe>'
+            f'sandbox="allow-scripts" style="width:100%;height:{self._height}px;border:0">'
+            "Run this cell, or trust the notebook, to see the explorer.</iframe>"
         )
 
     def __repr__(self) -> str:

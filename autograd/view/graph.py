@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..group import Group
+from ..mode import mode
 from ..node import Node, Record, data_of, topological_order
 from ..operand import Function, Number, shape_of
 from .names import Names
@@ -190,6 +191,11 @@ def _on_paths(order: list[Node], wrt: Sequence[Node]) -> list[Node]:
 
 def as_node(x: object, name: str) -> Node:
     """`x`, if it is a node. Errors begin with `name`."""
+    if mode.tracer is not None:
+        raise RuntimeError(
+            f"{name}: a function that is being traced (by jit, say) has no numbers to show. "
+            "Call it without jit to see its graph"
+        )
     if isinstance(x, Node):
         return x
     several = isinstance(x, list | tuple) and any(isinstance(item, Node) for item in x)

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 TIME_LIMIT = 20.0  # seconds
 MAX_CARDS = 3000
 PNG_DPI = 144
-PNG_INCHES = 40  # a larger picture is scaled down to this
+# A larger picture is scaled down to these inches. A preview is the PNG that a notebook stores.
+PNG_SIZES = {"png": "40,40", "preview": "9,12"}
 
 ADVICE = (
     "Narrow it: leave budget= at its default so that the graph is folded, fold groups with "
@@ -47,9 +48,9 @@ def _serve() -> None:
     results = []
     for source, kind in pickle.load(sys.stdin.buffer):
         graph = pygraphviz.AGraph(string=source)
-        if kind == "png":
-            graph.graph_attr.update(dpi=PNG_DPI, size=PNG_INCHES)
-        results.append(graph.draw(format=kind, prog="dot"))
+        if kind in PNG_SIZES:
+            graph.graph_attr.update(dpi=PNG_DPI, size=PNG_SIZES[kind])
+        results.append(graph.draw(format="png" if kind in PNG_SIZES else kind, prog="dot"))
     pickle.dump(results, sys.stdout.buffer)
 
 

@@ -185,4 +185,5 @@ def _role_in(user: Record, position: int) -> str | None:
     names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     if position < len(names):
         return names[position]
-    return "y" if np.asarray(user.values[position]).dtype.kind == "i" else None
+    value = user.values[position]
+    return "y" if shape_of(value) and value.dtype.kind == "i" else None

@@ -38,7 +38,7 @@ class Text:
 
     def symbol(self, name: str) -> str:
         """A name inside a formula, where a label such as x*w must read as one thing."""
-        bracketed = re.fullmatch(r"\([^()]*\)", name)
+        bracketed = re.fullmatch(r"\([^()]*\)(\.grad)?", name)
         return f"({name})" if re.search(r"[-+*/ <>=]", name) and not bracketed else name
 
     def value(self, x: Any) -> str:

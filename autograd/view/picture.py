@@ -18,6 +18,7 @@ from .names import one_line
 from .scene import Scene
 
 Direction = Literal["LR", "TB", "RL", "BT"]
+NARROW_CELL, WIDE_CELL = 400, 720  # points: the widths between which notebook cells lie
 
 
 class Picture:
@@ -58,9 +59,9 @@ class Picture:
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
         # A notebook that is not trusted shows no SVG, and falls back on the PNG.
-        png = self._render("svg", "png")[1]
+        png = self._render("svg", "preview")[1]
         width = int.from_bytes(png[16:20]) * 96 // layout.PNG_DPI
-        data = {"image/svg+xml": self.svg, "image/png": base64.b64encode(png).decode()}
+        data = {"image/svg+xml": _fitted(self.svg), "image/png": base64.b64encode(png).decode()}
         return data, {"image/png": {"width": width}}
 
     def __repr__(self) -> str:
@@ -70,7 +71,17 @@ class Picture:
 def clean_svg(raw: bytes) -> str:
     """Graphviz's SVG without its preamble, its comments, and the tooltips that show its ids."""
     text = raw.decode()
-    return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", text[text.index("<svg") :], flags=re.S)
+    text = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", text[text.index("<svg") :], flags=re.S)
+    font = f' font-family="{dot.FONT}"'  # once is enough
+    return text.replace(font, "").replace(" xmlns=", f"{font} xmlns=", 1)
+
+
+def _fitted(svg: str) -> str:
+    """JupyterLab cuts off an SVG that is wider than its cell, but fits one that has no size."""
+    size = re.match(r'<svg width="(\d+)pt" height="(\d+)pt"\s+viewBox="[^"]*"', svg)
+    if size is None or int(size[1]) <= NARROW_CELL:
+        return svg
+    return f'<svg viewBox="0 0 {max(int(size[1]), WIDE_CELL)} {size[2]}"{svg[size.end() :]}'
 
 
 @collector_paused

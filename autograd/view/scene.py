@@ -97,6 +97,10 @@ class Scene:
 
     def _forward_order(self) -> list[int]:
         """Each card after its sources, except along the edges that close a rolled loop."""
+        if self.way == "loop":  # the leaves, and then the order of the first round
+            firsts = [card.members[0] for card in self.cards]
+            keys = [(self.graph.records[i] is not None, self._heads[i]) for i in firsts]
+            return sorted(range(len(keys)), key=keys.__getitem__)
         order, seen = [], set()
         stack = [(self.card_of[self.graph.last], False)]
         while stack:
@@ -109,8 +113,8 @@ class Scene:
         return order
 
     def unit(self, i: int) -> Hashable:
-        """Which one of its card's repeats a vertex belongs to."""
-        return self._folded[self.graph.scope[i]] or self._heads[i]
+        """A vertex's card, and which one of that card's repeats it belongs to."""
+        return self.card_of[i], self._folded[self.graph.scope[i]] or self._heads[i]
 
     def _describe(self, card: Card) -> None:
         if card.group is None:

@@ -31,6 +31,7 @@ class Storyboard:
             (f.name or f.formula or f.role) + (f" × {card.count:,}" if card.count > 1 else "")
             for f, card in zip(self.faces, scene.cards, strict=True)
         ]
+        self.top = self.graph.names.of(self.graph.root)
         self.carried = flow.along(scene)
         self.step = cache(lambda i: Step(flow, i))
         products = {edge: text for edge in self.carried if (text := self._factors(edge))}
@@ -87,15 +88,19 @@ class Storyboard:
 
     @quiet
     def _backward(self) -> Iterator[Data]:
-        last = len(self.faces) - 1
-        if (seed := self.faces[last].gradient) is None:
+        if (seed := self.flow.gradient(self.graph.last)) is None:
             return
-        top = self.titles[last]
-        boxes = [_box(Text().derivative(top, top), brief(seed), "gradient")]
-        yield _step("backward", f"Start from {top}", cards=[last], boxes=boxes, gradients=[last])
-
         edges = [(e, edge) for e, edge in enumerate(self.scene.edges) if edge in self.carried]
         waiting = Counter(edge.source for _, edge in edges)
+        last = self.scene.card_of[self.graph.last]
+        yield _step(
+            "backward",
+            f"Start from {self.top}",
+            cards=[last],
+            boxes=[_box(Text().derivative(self.top, self.top), brief(seed), "gradient")],
+            gradients=[] if waiting[last] else [last],
+        )
+
         arrived: dict[int, list[dict[int, Number]]] = {}
         for e, edge in sorted(edges, key=lambda pair: -pair[1].target):
             c = edge.source
@@ -122,10 +127,10 @@ class Storyboard:
 
     def _product(self, edge: Edge) -> list[Any]:
         """upstream gradient × local derivative = contribution."""
-        upstream, top = self.faces[edge.target].gradient, self.titles[-1]
+        upstream = self.faces[edge.target].gradient
         assert upstream is not None
         through, to = self.titles[edge.target], self.titles[edge.source]
-        first = _box(Text().derivative(top, through), brief(upstream), "upstream gradient")
+        first = _box(Text().derivative(self.top, through), brief(upstream), "upstream gradient")
         last = _box(f"to {to}", brief(together([*self.carried[edge].values()])), "contribution")
         if edge.position is None:
             return [first, "→", last]  # many edges, or a folded group: there is no one factor

@@ -1,6 +1,9 @@
-"""Redraws the pictures in this folder: python docs/pictures/regenerate.py [folder] [svg|png]."""
+"""Redraws the pictures in this folder: python docs/pictures/regenerate.py
 
-import sys
+The explorer's screenshot needs playwright, and chromium on PATH.
+"""
+
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +13,15 @@ import nn
 from autograd import Tensor, Value, composed, fused
 
 
-def neuron(**options):
+def neuron():
     x, w, b = Value(2.0), Value(-0.5), Value(1.5)
     wx = w * x
     z = wx + b
     y = ag.sigmoid(z)
-    loss = (y - 1) ** 2
+    error = y - 1
+    loss = error**2
     loss.backward()
-    return ag.draw(loss, **options)
+    return ag.draw(loss)
 
 
 def backward():
@@ -79,10 +83,29 @@ def nan():
     return ag.draw(loss, mark=terms)
 
 
+def explorer(path):
+    from playwright.sync_api import sync_playwright
+
+    x, w = Value(3.0), Value(-0.5)
+    z = w * x
+    y = ag.sigmoid(z)
+    penalty = w**2
+    loss = y + penalty
+    html = ag.explore(loss).html
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page(viewport={"width": 860, "height": 440})
+        page.set_content(html)
+        page.keyboard.press("End")
+        page.keyboard.press("ArrowLeft")
+        page.screenshot(path=path)
+
+
 PICTURES = [neuron, backward, fused_vs_composed, tensor_mlp, scalar_net, pendulum, nan]
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent)
-    kind = sys.argv[2] if len(sys.argv) > 2 else "svg"
+    folder = Path(__file__).parent
     for picture in PICTURES:
-        print(picture().save(folder / f"{picture.__name__.replace('_', '-')}.{kind}"))
+        picture().save(folder / f"{picture.__name__.replace('_', '-')}.svg")
+    explorer(folder / "explorer.png")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import weakref
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -236,10 +237,18 @@ def test_it_saves_four_formats_and_shows_in_a_notebook(tmp_path):
         assert picture.save(str(tmp_path / f"g.{ending}")).read_bytes().startswith(start)
     data, _ = picture._repr_mimebundle_(include=None, exclude=None)
     assert data["image/svg+xml"] == picture.svg
-    assert base64.b64decode(data["image/png"]) == picture.png
+    assert base64.b64decode(data["image/png"]).startswith(starts["PNG"])
     with pytest.raises(ValueError, match=r"must end in \.svg"):
         picture.save(tmp_path / "g.txt")
     assert not (tmp_path / "g.txt").exists()
+
+
+def test_a_wide_picture_leaves_its_size_to_the_notebook_cell():
+    picture = ag.draw(Value(1.0).exp().sin().cos().tanh().exp().sin())
+    svg = picture._repr_mimebundle_()[0]["image/svg+xml"]
+    fitted, sized = (ElementTree.fromstring(text).attrib for text in (svg, picture.svg))
+    assert "width" not in fitted
+    assert float(fitted["viewBox"].split()[2]) >= float(sized["width"].removesuffix("pt"))
 
 
 def test_the_same_graph_gives_the_same_dot_in_another_process():

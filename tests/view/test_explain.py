@@ -179,7 +179,7 @@ def test_nodes_with_one_label_are_told_apart():
 @pytest.mark.parametrize("label", AWKWARD)
 def test_labels_stay_text(label):
     explanation = ag.explain(Value(1.0, label=label).exp())
-    assert f"{label}.grad" in explanation.text
+    assert re.search(rf"\n  \(?{re.escape(label)}\)?\.grad = 2\.718", explanation.text)
     latex = explanation._repr_latex_()[1:-1]
     assert not any(
         set(inside) & set("\\{$%#&_^~") for inside in re.findall(r"\\text\{(.*?)\}", latex)
