@@ -1,0 +1,263 @@
+"""`diagnose`: the node that made a NaN or an infinity, or else the one that lost the digits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .. import backprop
+from ..node import Node, Record, topological_order
+from ..operand import Array, Number, peek, quiet
+from ..ops import elementwise as e
+from .patterns import advice
+from .precision import Unavailable
+from .replay import Loss, backward_loss, forward_loss, pulled
+from .report import Report, apart, entry, number
+
+if TYPE_CHECKING:
+    from ..view import Picture
+
+_NAMES = {
+    e.add: "the addition",
+    e.subtract: "the subtraction",
+    e.multiply: "the product",
+    e.times: "the product",
+    e.divide: "the division",
+    e.power: "the power",
+}
+
+
+class _Fault(NamedTuple):
+    kind: str
+    node: Node
+    place: int  # the flat position of the entry in question
+    sentence: str
+
+
+class Diagnosis(Report):
+    """What `diagnose` found.
+
+    node      the node at fault, or None if all is well
+    kind      "forward" or "backward" for a NaN or an infinity, "digits" for lost digits, or None
+    operands  the numbers that the node was made from, at the entry in question
+    """
+
+    _badges = ("FAULT", "OK")
+
+    def __init__(self, root: Node, order: Sequence[Node], fault: _Fault | None, well: str) -> None:
+        self._root = root
+        self.ok = fault is None
+        self.node = None if fault is None else fault.node
+        self.kind = None if fault is None else fault.kind
+        self.operands = () if fault is None else _operands(fault.node, fault.place)
+        sentence = well if fault is None else fault.sentence
+        self.verdict = f"{sentence[0].upper()}{sentence[1:]} {advice(order, self.node)}".strip()
+
+    def __str__(self) -> str:
+        return self.verdict
+
+    def draw(self, **options: Any) -> Picture:
+        """The graph, with the node at fault marked. Options go to `ag.draw`."""
+        from ..view import draw
+
+        return draw(self._root, **{"mark": self.node, **options})
+
+
+def _made(node: Node) -> Array:
+    """A node's data as it was when the node was made."""
+    return peek(node if node._record is None else node._record.out)
+
+
+def _operands(node: Node, place: int) -> tuple[Any, ...]:
+    if (record := node._record) is None:
+        return ()
+    values = [peek(x) for x in record.values]
+    if record.op.elementwise:
+        shape = peek(record.out).shape
+        return tuple(np.broadcast_to(x, shape).flat[place].item() for x in values)
+    return tuple(x.item() if x.ndim == 0 else x for x in values)
+
+
+def _brief(x: Any, digits: int) -> str:
+    if not isinstance(x, np.ndarray):
+        return number(x, digits)
+    if not x.size or np.isnan(x).all():
+        return f"a {x.shape} array"
+    return f"a {x.shape} array from {number(np.nanmin(x), 4)} to {number(np.nanmax(x), 4)}"
+
+
+def _step(node: Node, place: int, digits: int = 7) -> str:
+    """`the subtraction 1 - 0.999`, with the node's label and the entry if it has them."""
+    op, shape = node.op, _made(node).shape
+    where = f" at entry {entry('', shape, place)}" if shape else ""
+    label = f" (node `{node.label}`)" if node.label else ""
+    if op is None:
+        return f"the leaf{f' `{node.label}`' if node.label else ''}{where}"
+    parts = [_brief(x, digits) for x in _operands(node, place)]
+    if op in _NAMES:
+        return f"{_NAMES[op]} `{f' {op.symbol} '.join(parts)}`{label}{where}"
+    shown = ", ".join(parts[:4] + ["..."] * (len(parts) > 4))
+    call = f"`{op.name}({shown})`" if op.elementwise else f"`{op.name}` of {shown}"
+    return f"{call}{label}{where}"
+
+
+def _first(mask: Array) -> int:
+    return int(np.argmax(mask))
+
+
+def _made_here(record: Record) -> Array:
+    """Which entries are NaN with no NaN behind them, or infinite with only finite ones."""
+    out = peek(record.out)
+    values = [peek(x) for x in record.values]
+    gather: Any = (lambda mask: mask) if record.op.elementwise else np.any
+    had_nan = sum(gather(np.isnan(x)) for x in values) > 0
+    had_any = sum(gather(~np.isfinite(x)) for x in values) > 0
+    return (np.isnan(out) & ~had_nan) | (np.isinf(out) & ~had_any)  # type: ignore[no-any-return]
+
+
+def _origin(order: Sequence[Node], start: Node) -> _Fault | None:
+    """Follow NaNs and infinities back from `start`. One that `where` dropped is not to blame."""
+    if np.isfinite(_made(start)).all():
+        return None
+    spoilt, chain = {start}, []
+    for node in reversed(order):
+        if node in spoilt:
+            chain.append(node)
+            if (record := node._record) is not None:
+                bad = ~np.isfinite(peek(record.out))
+                for source, x in zip(record.sources, record.values, strict=True):
+                    passed = ~np.isfinite(peek(x)) & (bad if record.op.elementwise else True)
+                    if source is not None and passed.any():
+                        spoilt.add(source)
+    chain.reverse()
+
+    # A NaN that was handed in is the cause. An infinity may be a mask, so it comes last.
+    return _handed_in(chain, np.isnan) or _maker(chain) or _handed_in(chain, np.isinf)
+
+
+def _handed_in(chain: Sequence[Node], test: Any) -> _Fault | None:
+    for node in chain:
+        if (record := node._record) is None:
+            if len(chain) == 1 and (mask := test(_made(node))).any():
+                return _leaf_fault(node, _made(node), mask)
+            continue
+        for source, value in zip(record.sources, record.values, strict=True):
+            if (mask := test(x := peek(value))).any():
+                if source is None:
+                    place, at = _first(~np.isfinite(_made(node))), _first(mask)
+                    where = f" at entry {entry('', x.shape, at)}" if x.shape else ""
+                    text = f"a constant operand of `{record.op.name}` holds {x.flat[at]}{where}."
+                    return _Fault("forward", node, place, f"{text} Look at the data passed in.")
+                if source._record is None and source in set(chain):
+                    return _leaf_fault(source, x, mask)
+    return None
+
+
+def _leaf_fault(node: Node, data: Array, mask: Array) -> _Fault:
+    place = _first(mask)
+    text = f"{_step(node, place)} holds {data.flat[place]}: it was there before any op ran."
+    return _Fault("forward", node, place, text)
+
+
+def _maker(chain: Sequence[Node]) -> _Fault | None:
+    for node in chain:
+        if (record := node._record) is not None and (mask := _made_here(record)).any():
+            place, out = _first(mask), peek(record.out)
+            overflow = np.isinf(out.flat[place]) and all(np.all(x) for x in _operands(node, place))
+            verb = f"overflows {out.dtype} to" if overflow and record.op is not e.log1p else "gives"
+            text = f"{_step(node, place)} {verb} {out.flat[place]}"
+            text += ", the first value on the way to the result that is not finite."
+            return _Fault("forward", node, place, text + _cancelled(record, place))
+    return None
+
+
+def _cancelled(record: Record, place: int) -> str:
+    """Where the 0 that a log or a division met came from."""
+    source = record.sources[-1]
+    if record.op not in (e.log, e.divide) or source is None or source.op is None:
+        return ""
+    zero = _made(source)
+    if zero.shape != peek(record.out).shape or zero.flat[place] != 0:
+        return ""
+    return f" Its 0 came from {_step(source, place)}."
+
+
+def _backward(order: Sequence[Node], root: Node) -> _Fault | None:
+    """The first rule to make a NaN or an infinity that reaches a leaf."""
+    gradients = pulled(root)
+    spoilt = {n for n in order if n in gradients and not np.isfinite(peek(gradients[n])).all()}
+    harmful: set[Node] = set()
+    for node in order:
+        record = node._record
+        if node in spoilt and (record is None or not harmful.isdisjoint(record.sources)):
+            harmful.add(node)
+    for node in reversed(order):
+        record = node._record
+        if record is not None and node in gradients and not harmful.isdisjoint(record.sources):
+            parts = backprop.contributions(node, record, gradients[node], record.sources)
+            for source, part in zip(record.sources, parts, strict=True):
+                if source in harmful and part is not None and not np.isfinite(part).all():
+                    return _rule_fault(order, node, record, peek(part))
+    for node in reversed(order):
+        if node in harmful:
+            place = _first(~np.isfinite(peek(gradients[node])))
+            text = (
+                f"in the backward pass, the gradients that meet at {_step(node, place)} overflow."
+            )
+            return _Fault("backward", node, place, text)
+    return None
+
+
+def _rule_fault(order: Sequence[Node], node: Node, record: Record, part: Array) -> _Fault:
+    for start in (node, *(source for source in record.sources if source is not None)):
+        if (fault := _origin(order, start)) is not None and fault.node.op is not None:
+            text = f"the result is finite, but its gradient is not: {fault.sentence}"
+            return fault._replace(sentence=text)
+    at = _first(~np.isfinite(part))
+    place = at if record.op.elementwise and part.shape == _made(node).shape else 0
+    text = f"the result is finite, but in the backward pass the rule of {_step(node, place)}"
+    return _Fault("backward", node, place, f"{text} gives {part.flat[at]}.")
+
+
+def _digits(loss: Loss) -> _Fault:
+    computed, true = apart(loss.computed, loss.exact)
+    narrow = _made(loss.node).dtype == np.float32
+    step = _step(loss.node, loss.place, 9 if narrow else 17)
+    text = {
+        "value": f"the digits are lost in {step}: it gives {computed}",
+        "rule": f"the gradient's digits are lost in the rule of {step}: it passes on {computed}",
+        "sum": f"the gradients that meet at {step} cancel: they add up to {computed}",
+    }[loss.where]
+    return _Fault("digits", loss.node, loss.place, f"{text} where exact arithmetic gives {true}.")
+
+
+@quiet
+def diagnose(node: Number) -> Diagnosis:
+    """Find what went wrong in the graph behind `node`.
+
+    That is the first node that made a NaN or an infinity, forward or backward; or else the node
+    at which the result lost half its digits. It runs a backward pass of its own, and leaves every
+    `.grad` as it is.
+    """
+    if not isinstance(node, Node):
+        raise TypeError(f"diagnose: expected a Value or a Tensor, got {type(node).__name__}")
+    order = topological_order([node])
+    fault = _origin(order, node)
+    if not node.requires_grad:
+        if fault is not None:
+            text = "this node is not finite, and has no graph to search: it is not tracked."
+            fault = fault._replace(sentence=text)
+        return Diagnosis(node, order, fault, "this node is finite, and has no graph to search.")
+    fault = fault or _backward(order, node)
+    well = "no NaN or infinity reaches the result or a gradient"
+    if fault is None:
+        try:
+            loss, scope = forward_loss(order)
+            loss = loss or backward_loss(order)
+            fault = None if loss is None else _digits(loss)
+            well += f", and {scope}"
+        except Unavailable as error:
+            well += f"; lost digits were not looked for, because {error}"
+    return Diagnosis(node, order, fault, f"{well}.")
