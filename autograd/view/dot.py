@@ -28,6 +28,7 @@ LOOKS: dict[str, dict[str, str]] = {
 }
 # In points. Graphviz measures sizes 10 and 13 in whole pixels, narrower than a browser draws them.
 SMALL, MEDIUM, NORMAL, LARGE, TITLE = 9, 11, 12, 14, 17
+MANY_BENDS = 800
 FRAME_FILLS = ("#f6f7fa", "#edf0f5")
 
 
@@ -73,6 +74,8 @@ def write(panels: Sequence[Panel], direction: str | None, interactive: bool = Fa
         },
         edge_attr={"color": LINE, "arrowsize": "0.65", "penwidth": "1.2", "fontname": FONT},
     )
+    if sum(panel.scene.bends() for panel in panels) > MANY_BENDS:
+        dot.graph_attr.update(nslimit="1", mclimit="0.2")  # Graphviz tries less hard
     for p, panel in enumerate(panels):
         prefix = f"g{p}" if len(panels) > 1 else ""
         if len(panels) == 1 and not panel.title:
@@ -275,11 +278,7 @@ def _best_direction(panels: Sequence[Panel]) -> str:
     """Left to right, unless that would be too wide to read on a page."""
     if len(panels) > 1:
         return "TB"
-    scene = panels[0].scene
-    ranks = [1] * len(scene.cards)
-    for source, target, _ in scene.edges:
-        if source < target:
-            ranks[target] = max(ranks[target], ranks[source] + 1)
+    ranks = panels[0].scene.ranks()
     breadth = max(np.bincount([rank for rank in ranks if rank > 1] or [0]))
     return "LR" if max(ranks) <= max(7, 1.5 * breadth) else "TB"
 

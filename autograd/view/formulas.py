@@ -1,6 +1,7 @@
 """One step of a graph as formulas. They come from running the op's own rules on terms."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -94,7 +95,8 @@ class Step:
             return None
         formula = as_term(part)
         if self.op.kind == "fused" or self.op is tanh:
-            formula = tidy(formula, self.forward, self.out)
+            with suppress(OverflowError):
+                formula = tidy(formula, self.forward, self.out)
         if all(term.name != "q" for term in (self.out, *self.forward.args)):
             formula = _abbreviated(formula)
         return formula if len(Text().write(formula)) <= LONGEST else None

@@ -14,6 +14,7 @@ from .names import one_line
 from .repeats import Rolling
 
 EDGES_PER_CARD = 3
+BENDS_PER_CARD = 50
 
 
 @dataclass(eq=False)
@@ -83,7 +84,25 @@ class Scene:
             self._describe(card)
             self.edges += self._edges_into(c)
         self._place_leaves()
-        return len(self.edges) <= EDGES_PER_CARD * budget
+        return (
+            len(self.edges) <= EDGES_PER_CARD * budget and self.bends() <= BENDS_PER_CARD * budget
+        )
+
+    def ranks(self) -> list[int]:
+        """How far each card lies from the leaves, which are at 1."""
+        ranks = [1] * len(self.cards)
+        for source, target, _ in self.edges:
+            if source < target:
+                ranks[target] = max(ranks[target], ranks[source] + 1)
+        return ranks
+
+    def bends(self) -> int:
+        """How often an edge must get past a rank. This, more than the cards, makes layout slow."""
+        ranks = self.ranks()
+        for source, target, _ in reversed(self.edges):  # a leaf is drawn beside its first user
+            if self.graph.records[self.cards[source].members[0]] is None:
+                ranks[source] = ranks[target] - 1
+        return sum(max(ranks[target] - ranks[source] - 1, 0) for source, target, _ in self.edges)
 
     def _number_cards(self) -> None:
         self.card_of = [INLINE] * (len(self.graph) + 1)  # the extra entry is what INLINE indexes

@@ -42,8 +42,6 @@ class Term(ArrayMethods):
         self.depth: int = 1 + max((arg.depth for arg in args), default=0)
         self.key: str = repr(name or value) if op is None else f"{op.name}{self.params}"
         self.key += f"({','.join(arg.key for arg in args)})"
-        if self.depth > MAX_DEPTH or len(self.key) > MAX_KEY:
-            raise OverflowError("the formula is too long")
 
     @property
     def shape(self) -> Shape:
@@ -72,6 +70,8 @@ class Term(ArrayMethods):
 
     def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Term:
         args = [as_term(x) for x in operands]
+        if any(arg.depth > MAX_DEPTH or len(arg.key) > MAX_KEY for arg in args):
+            raise OverflowError("the formula is too long")
         value = op(*[arg.value for arg in args], **params)
         if (same := _unchanged_operand(op, args, value)) is not None:
             return Term(value, same.name, same.op, same.args, same.params)

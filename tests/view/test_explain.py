@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from op_samples import SAMPLES
 from picture_text import AWKWARD
 
 import autograd as ag
@@ -13,6 +14,7 @@ from autograd.op import Op
 from autograd.view.flow import Flow
 from autograd.view.formulas import Step
 from autograd.view.graph import graphs_of
+from autograd.view.numerals import brief
 
 
 def text(*args, **options):
@@ -129,6 +131,19 @@ def _place(out, z):
     return [source is z for source in out._record.sources].index(True)
 
 
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.id)
+def test_every_op_is_explained_to_the_right_gradient(sample):
+    args = [Tensor(x, label=f"arg{i}") for i, x in enumerate(sample.args)]
+    out = sample.function(*args)
+    explanation = ag.explain(out)
+    out.backward(np.ones(out.shape))
+    for x in args:
+        if x.grad is not None:
+            assert f"{x.label}.grad = {brief(x.grad)}" in re.sub(" +", " ", explanation.text)
+    assert explanation.latex.count("{") == explanation.latex.count("}")
+    assert ag.draw(out, show="backward").source.count("->") >= len(out.inputs)
+
+
 def test_masked_and_broken_logits_can_be_explained():
     for bad in (-np.inf, np.inf, np.nan):
         z = Tensor([1.0, bad, 0.0])
@@ -169,6 +184,15 @@ def test_length_grows_with_nodes_and_not_with_paths_and_is_capped():
     wide = text(sum(x * k for k in range(2000)), wrt=x)
     assert len(wide) < 10_000
     assert "(1,994 more)" in wide
+
+
+def test_very_wide_ops():
+    x = Value(1.0)
+    assert "x.grad = 20000" in text(ag.stack([x] * 20_000).sum())
+    for width in (30, 300, 700):
+        logits = [Value(0.0) for _ in range(width)]
+        loss = ag.cross_entropy(logits, 0)
+        assert f"logits[1].grad = {1 / width:.4g} " in text(loss, wrt=logits[1])
 
 
 def test_nodes_with_one_label_are_told_apart():

@@ -107,6 +107,14 @@ def test_too_many_nodes_to_lay_out_are_refused():
         ag.draw(loss, budget=10**6)
 
 
+def test_a_tangle_within_the_node_budget_is_folded_too():
+    rng = random.Random(0)
+    nodes = [Value(1.0) for _ in range(5)]
+    for _ in range(143):
+        nodes.append(ag.weighted_sum([nodes[-1]], [rng.choice(nodes)], rng.choice(nodes)))
+    assert "148 nodes" in words(ag.draw(nodes[-1]))
+
+
 def random_graph(seed):
     rng = random.Random(seed)
     nodes = [Value(rng.random()) for _ in range(rng.choice([1, 5, 200]))]
