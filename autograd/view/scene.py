@@ -63,7 +63,8 @@ class Scene:
         for i, (kind, scope) in enumerate(zip(rolling.classes, graph.scope, strict=True)):
             group = folded[scope]
             where = (stand_in[group], None) if group else (stand_in[scope], kind)
-            members.setdefault(i if i == mark else where, []).append(i)
+            apart = i == mark or (group and self.way == "none" and self._is_callers_array(i))
+            members.setdefault(i if apart else where, []).append(i)
         self.cards = []
         for row in members.values():
             scope = graph.scope[row[0]]
@@ -172,8 +173,13 @@ class Scene:
                 if graph.role(i) == "parameter":
                     shared = common_scope(frames[c])
                     card.frame = shared if shared in self.parent else card.frame
-                elif not isinstance(graph.items[i], Node) and graph.names.given(graph.items[i]):
+                elif self._is_callers_array(i):
                     card.frame = graph.scopes[0]
+
+    def _is_callers_array(self, i: int) -> bool:
+        """Groups record only nodes as inputs, but an array that the caller names is one too."""
+        item = self.graph.items[i]
+        return not isinstance(item, Node) and self.graph.names.given(item) is not None
 
     def note(self) -> str:
         """What the picture does not show, in a sentence; empty if it shows everything."""

@@ -160,6 +160,13 @@ def test_groups_fold_and_open():
     assert "cross_entropy folded" in words(folded)
 
 
+def test_a_folded_module_leaves_its_data_in_view():
+    layer, batch = nn.Linear(2, 1), np.array([[1.0, 2.0], [3.0, 4.0]])
+    data, folded = cards(ag.draw(layer(batch), depth=0))
+    assert data == "batch constant · (2, 2) value 1 2 3 4"
+    assert folded.startswith("v1 = Linear 3 nodes")
+
+
 def test_a_group_does_not_swallow_a_node_that_is_used_outside_it():
     x = Value(1.0)
     shared = x.exp()
