@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,17 +62,27 @@ class Quantity:
     def entry(self, place: int) -> str:
         return entry(self.name, self.results[0].shape, place)
 
+    @cached_property
     def _gaps(self) -> Array:
         a, b = (result.astype(float) for result in self.results)
         return np.where(
             (a == b) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(abs(a - b), nan=1e308)
         )
 
+    @cached_property
+    def _sizes(self) -> Array:
+        a, b = self.results
+        return np.asarray(np.fmax(np.fmax(abs(a), abs(b)), np.finfo(a.dtype).tiny, dtype=float))
+
     def suspects(self) -> Array:
         """The entries most worth knowing exactly: those where the two sides differ most."""
-        gaps, (a, b) = self._gaps(), self.results
-        sizes = np.fmax(np.fmax(abs(a), abs(b)), 1e-300, dtype=float)
-        return suspects(gaps, gaps / sizes, sizes)
+        return suspects(self._gaps, self._gaps / self._sizes, self._sizes)
+
+    def far_apart(self) -> int | None:
+        """The position, however small its entry, at which the sides share under half the digits."""
+        parts = np.nan_to_num(self._gaps / self._sizes)
+        far = parts.max(initial=0) > half_the_digits(self.results[0].dtype)
+        return int(np.argmax(parts)) if far else None
 
     def settle(self, places: Array, sides: Sequence[Array], agreed: Array) -> None:
         """Take each side's exact entries, and which of them agree."""
@@ -107,7 +118,7 @@ class Quantity:
         elif len(self.places):
             self.worst = int(self.places[np.argmax(np.maximum(*ulps))])
         elif self.results[0].size:
-            self.worst = int(np.argmax(self._gaps()))
+            self.worst = int(np.argmax(self._gaps))
 
     def exact_at(self, place: int) -> Any:
         """The exact entry at a flat position, if it is known and the sides do not dispute it."""
@@ -132,7 +143,7 @@ class Quantity:
 
     def disagreement(self) -> int | None:
         """The position at which the two sides differ by more than rounding, if they do."""
-        gaps = self._gaps()
+        gaps = self._gaps
         return int(np.argmax(gaps)) if gaps.max(initial=0) > 2 * self._tolerance() else None
 
     def lost(self, side: int) -> int | None:

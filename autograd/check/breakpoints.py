@@ -78,16 +78,17 @@ class Sweep(Report):
         eps, half = np.finfo(self.inputs.dtype).eps, half_the_digits(self.inputs.dtype)
         for side, (panel, title) in enumerate(zip(axes, ("value", "gradient"), strict=True)):
             for i, (name, curve) in enumerate(self.curves.items()):
-                error = np.where(np.isinf(curve[side]), np.nan, np.clip(curve[side], eps / 4, 2))
+                measured = (curve.value_error, curve.gradient_error)[side]
+                error = np.where(np.isinf(measured), np.nan, np.clip(measured, eps / 4, 2))
                 colour, label = f"C{i}", _literal(name)
                 panel.plot(self.inputs, error, color=colour, lw=1.3, label=label)
                 for xs, y, marker in ((curve.loses_half, half, "o"), (curve.not_finite, 20, "X")):
                     for x in xs[:3]:
-                        if self._breaks_at(curve[side], x, half if marker == "o" else 1e300):
+                        if self._breaks_at(measured, x, half if marker == "o" else 1e300):
                             panel.plot(x, y, marker, color=colour, ms=8, mec="white", zorder=3)
                             offset = {"xytext": (7, -11 - 10 * i), "textcoords": "offset points"}
                             panel.annotate(f"{x:.4g}", (x, y), color=colour, size=9, **offset)
-                gone = np.where(np.isinf(curve[side]), 20, np.nan)
+                gone = np.where(np.isinf(measured), 20, np.nan)
                 panel.plot(self.inputs, gone, color=colour, lw=3, alpha=0.5)
             panel.axhline(half, color="gray", lw=0.8, ls=":")
             panel.set(

@@ -6,12 +6,14 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..node import Node, topological_order
 from ..operand import Array, peek, quiet
+from ..ops.shapes import concatenate
 from ..tree import leaves
 from .accuracy import Quantity, quantities
 from .findings import examine
@@ -117,11 +119,14 @@ class Comparison(Report):
                     return False, f"the same function, but {self._loses(q, side, i, name)}."
         for q in self.quantities:
             if (place := q.disagreement()) is not None:
-                a, b = apart(*(result.flat[place] for result in q.results))
-                return False, (
-                    f"the two differ by more than rounding: for {q.entry(place)}, {self.names[0]} "
-                    f"gives {a} and {self.names[1]} gives {b}{self._blame(q)}."
-                )
+                both = self._both(q, place)
+                return False, f"the two differ by more than rounding: {both}{self._blame(q)}."
+        # With no exact entry to judge by, a tiny difference may be rounding or a wrong rule.
+        for q in reversed(self.quantities):
+            if not len(q.places) and (place := q.far_apart()) is not None:
+                if q.is_gradient and any(check.fault for check in self._checks):
+                    return False, f"the gradients differ: {self._both(q, place)}{self._blame(q)}."
+                return True, f"the two agree at this scale, though {self._both(q, place)}."
         if self.method == "float64":
             return True, "the two agree to rounding, in value and in gradient."
         verdict = "the same function with the same gradient"
@@ -132,6 +137,10 @@ class Comparison(Report):
                 if (i := q.lost(side)) is not None:
                     return True, f"{verdict} at this scale, though {self._loses(q, side, i, name)}."
         return True, f"{verdict}."
+
+    def _both(self, q: Quantity, place: int) -> str:
+        a, b = apart(*(result.flat[place] for result in q.results))
+        return f"{q.entry(place)} is {a} for {self.names[0]} and {b} for {self.names[1]}"
 
     def _loses(self, q: Quantity, side: int, i: int, name: str) -> str:
         place = int(q.places[i])
@@ -148,11 +157,15 @@ class Comparison(Report):
             f"{self.names[1]}{self._blame(q)}."
         )
 
+    @cached_property
+    def _checks(self) -> list[GradientCheck]:
+        return [GradientCheck([examine(problem)]) for problem in self._problems]
+
     def _blame(self, q: Quantity) -> str:
         """Which side's gradient is wrong, by differences of its own forward pass."""
         if not q.is_gradient:
             return ""
-        checks = [GradientCheck([examine(problem)]) for problem in self._problems]
+        checks = self._checks
         wrong = [side for side, check in enumerate(checks) if check.fault]
         if len(wrong) == 1:
             for other in self.quantities:
@@ -192,10 +205,9 @@ class Comparison(Report):
             call = Call(problem, [x.array for x in problem.inputs])
             call.gradients(seeds)
             for node, gradient in call.found.items():
-                if node not in call.aliases:
-                    node._grad = gradient
-            nodes = [y for y in leaves(call.result) if isinstance(y, Node)]
-            roots.append(nodes[0] if len(nodes) == 1 else nodes)
+                node._grad = gradient
+            outputs = call.outputs  # several are joined, since a picture has one root
+            roots.append(concatenate(outputs, axis=None) if len(outputs) > 1 else outputs[0])
         return draw(*roots, **{"titles": self.names, **options})
 
 

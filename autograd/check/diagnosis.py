@@ -114,7 +114,7 @@ def _made_here(record: Record) -> Array:
     gather: Any = (lambda mask: mask) if record.op.elementwise else np.any
     had_nan = sum(gather(np.isnan(x)) for x in values) > 0
     had_any = sum(gather(~np.isfinite(x)) for x in values) > 0
-    return (np.isnan(out) & ~had_nan) | (np.isinf(out) & ~had_any)  # type: ignore[no-any-return]
+    return (np.isnan(out) & ~had_nan) | (np.isinf(out) & ~had_any)
 
 
 def _origin(order: Sequence[Node], start: Node) -> _Fault | None:

@@ -48,7 +48,15 @@ class ExactDifferences:
         h, centre = now.mp.ldexp(1, -self.step_bits), self._centres[jitter]
         if not now.mp.isfinite(centre):
             raise Unavailable("the function's value is out of reach of exact arithmetic")
-        return Slopes(*((self._total(direction, s, jitter) - centre) / s for s in (h, -h)))
+
+        def slope(step: Number) -> Number:
+            found = (self._total(direction, step, jitter) - centre) / step
+            if abs(found) > 2.0**60:  # at a jump, the slope depends on the step
+                longer = (self._total(direction, 4 * step, jitter) - centre) / (4 * step)
+                return found if abs(longer / found - 1) < 0.01 else found * now.mp.inf
+            return found
+
+        return Slopes(slope(h), slope(-h))
 
 
 class FloatDifferences:
@@ -65,26 +73,31 @@ class FloatDifferences:
         self.centre = np.concatenate([y.ravel() for y in centre])[self.counted]
 
     @quiet
-    def change(self, k: int, move: Array) -> Array:
+    def change(self, k: int, move: Array) -> Number:
         """How the outputs change when input k moves."""
         data = [x + move if i == k else x for i, x in enumerate(self.data)]
         try:
             values = Call(self.problem, data).values
         except (ValueError, ArithmeticError):  # outside the function's domain
             return self.centre * np.nan
-        moved: Array = np.concatenate([y.ravel() for y in values])[self.counted]
-        return moved - self.centre  # type: ignore[no-any-return]
+        return np.concatenate([y.ravel() for y in values])[self.counted] - self.centre
 
     @quiet
     def along(self, k: int, direction: Array, rungs: int = 10) -> Slopes:
         """The slopes along `direction`, whose size is that of a step that is surely too long."""
         steps = 0.25 ** np.arange(2, 2 + rungs)
-        ahead, behind, noise = np.empty((3, rungs))
+        ahead, behind, noise, unit = np.empty((4, rungs))
         for i, h in enumerate(steps):
             up, down = self.change(k, h * direction), self.change(k, -h * direction)
             ahead[i], behind[i] = up @ self.weights / h, -down @ self.weights / h
             moved = (up != 0) | (down != 0)
             noise[i] = self.eps * np.abs(self.weights * self.centre)[moved].sum() / h
+            unit[i] = self.eps * np.abs(self.weights[moved]).max(initial=0) / h
+        # Unless all steps tell the same story, a small output may be a staircase left by
+        # cancellation, as 1 + erf(-6) is. Then it is only as fine as a number of size 1.
+        both = (ahead + behind)[1:]
+        if not np.ptp(both) < 0.2 * abs(both[-1]):
+            noise += unit * np.abs(direction).max()
         # An output that a long step moves may be too coarse to show a short one.
         noise = np.maximum.accumulate(noise * steps) / steps
         gap = np.abs(ahead - behind)
@@ -96,11 +109,13 @@ class FloatDifferences:
         slopes = np.fmax(ahead, behind) if one_sided else (ahead + behind) / 2
         ratio = 4 if one_sided else 16
         better = (ratio * slopes[1:] - slopes[:-1]) / (ratio - 1)
-        doubts = np.abs(np.diff(better)) + noise[2:]
+        doubts = np.abs(np.diff(better))
+        # Between the shortest steps only rounding differs, so they show how much of it there is.
+        doubts += noise[2:] + np.max((doubts * steps[2:])[-3:]) / steps[2:]
         best, doubt = better[-1], doubts[-1]
         for slope, its_doubt in zip(better[-2:0:-1], doubts[-2::-1], strict=True):
             if not abs(slope - best) <= 8 * (doubt + its_doubt):
                 break  # this step is too long to see what the short ones saw
-            if its_doubt < doubt or (best == 0 and doubt == 0):
+            if its_doubt < doubt:
                 best, doubt = slope, its_doubt
         return Slopes(best, best, doubt)

@@ -182,11 +182,12 @@ class _Search:
         slack = now.mp.ldexp(unit, -self.bits) * len(group)
         slack += self.floor if len(group) == 1 else 0
         outcome = _judge(claimed, slopes, slack)
-        if outcome == "wrong":
-            error = np.array([claimed - Finding(k, None, 0, slopes).true])
-            if abs(error[0]) < 1e-4 * len(group) * unit or unit < 1e-9:  # or no constant could
-                explained = (abs(error[0]) <= reach[0] for reach in shaken(miss, error))
-                outcome = "right" if finite(error)[0] and any(explained) else outcome
+        error = claimed - Finding(k, None, 0, slopes).true
+        if outcome == "wrong" and now.mp.isfinite(error):
+            for (reach,) in shaken(miss, np.array([error])):
+                if not reach < abs(error) < 1e5 * reach:  # explained, or hopeless
+                    outcome = "right" if abs(error) <= reach else "wrong"
+                    break
         if outcome == "right" and len(group) > 1:
             self.found.checked.setdefault(k, set()).update(places)
         elif len(group) == 1:
@@ -210,10 +211,10 @@ def _judge(claimed: Number, slopes: Slopes, slack: Number) -> Outcome:
     sides = [slope for slope in slopes[:2] if slope == slope]
     if not sides:
         return "unknown"
-    steep = any(abs(slope) > 2.0**60 for slope in sides)
+    steep = any(abs(slope) == math.inf for slope in sides)
     if not abs(claimed) < math.inf:  # sqrt at 0 has no finite slope, and its rule says so
-        return "kink" if steep else "wrong"
-    if abs(sides[0] - sides[-1]) > 2 * slack + 1e-18 * abs(sides[0]):
+        return "kink" if steep or slopes.doubt > 1e-3 * abs(sides[0]) else "wrong"
+    if steep or abs(sides[0] - sides[-1]) > 2 * slack + 1e-18 * abs(sides[0]):
         return "kink"
     return "right" if abs(claimed - sides[0]) <= slack else "wrong"
 
@@ -243,7 +244,7 @@ def _examine_in_floats(found: Findings) -> None:
             size = np.where(usable & np.isfinite(g), np.where(x == 0, 1e-3, abs(x)), 0)
             direction = size * np.random.default_rng(k).uniform(-1, 1, x.shape)
             terms = np.where(size == 0, 0, g) * direction
-            ahead, behind, doubt = differences.along(k, direction * 2.0**-6, 8)
+            ahead, behind, doubt = differences.along(k, direction * 2.0**-6)
             doubt = doubt * 64 + differences.eps * 64 * abs(terms).sum()
             finding = Finding(k, None, terms.sum(), Slopes(ahead * 64, behind * 64, doubt))
             found.enter(_judge_roughly(finding, differences.eps), finding)
@@ -251,11 +252,11 @@ def _examine_in_floats(found: Findings) -> None:
 
 def _judge_roughly(finding: Finding, eps: float) -> Outcome:
     claimed, true, doubt = finding.claimed, finding.true, finding.slopes.doubt
-    outcome = _judge(claimed, finding.slopes, 16 * doubt + 4096 * eps * abs(true))
+    outcome = _judge(claimed, finding.slopes, 16 * doubt + max(4096 * eps, 1e-7) * abs(true))
     clear = doubt < 1e-3 * abs(true)
     if outcome == "wrong" and abs(claimed - true) < 4096 * eps:
-        # Rounding inside the function or the rule could be this large, but keeps the sign.
-        return "wrong" if clear and claimed * true < 0 else "unknown"
+        # Rounding inside a rule could be this large, and could leave 0.
+        return "wrong" if clear and claimed and abs(claimed / true - 1) > 0.1 else "unknown"
     if outcome == "right" and not clear and (claimed or true):
         return "unknown"
     return outcome

@@ -130,7 +130,7 @@ BORROWED: dict[Any, Op] = {
 }
 
 
-def _sum(x: Array, axis: tuple[int, ...], keepdims: bool) -> Number:
+def _sum(x: Array, axis: tuple[int, ...], keepdims: Any) -> Number:
     return np.add.reduce(x, axis, keepdims=keepdims, initial=now.mp.zero)
 
 

@@ -100,7 +100,7 @@ def advice(order: Sequence[Node], culprit: Node | None) -> str:
         group = getattr(node, "_group", None)
         if group is not None and group.owner is None and group.name in _GROUPS:
             form = forms[node] = _GROUPS[group.name]
-            if culprit is not None and culprit in topological_order([node], set(group.inputs)):
+            if culprit is not None and culprit in set(topological_order([node], set(group.inputs))):
                 involved.add(node)
         if form and any(s in involved for s in record.sources if s is not None):
             involved.add(node)

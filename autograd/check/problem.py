@@ -194,8 +194,10 @@ def work_of(nodes: Sequence[Node]) -> int:
         if (record := node._record) is not None:
             size = max(math.prod(shape_of(x)) for x in (record.out, *record.values))
             if record.op in (matmul, linear):
-                size += math.prod(shape_of(record.out)) * record.values[0].shape[-1] // 4
-            total += len(record.values) + (size * 5 if record.op.kind == "fused" else size)
+                size += math.prod(shape_of(record.out)) * record.values[0].shape[-1] // 8
+            total += len(record.values) + (
+                size * 5 if record.op.kind in ("fused", "custom") else size
+            )
     return total
 
 
@@ -239,7 +241,7 @@ class Call:
         self.problem, self.tracer = problem, Isolation(kind) if isolated else None
         # The function may also close over a node that it is passed: that is the same variable.
         self.aliases: dict[Node, Node] = {}
-        with self._mode():
+        with self._mode(differentiating=True):
             self.variables = [self._fresh(*pair) for pair in zip(problem.inputs, data, strict=True)]
             aliased = len(self.aliases)
             args = [walk(self._argument, arg, "") for arg in problem.args]
@@ -255,8 +257,8 @@ class Call:
             self.data = [data_of(y) for y in self.outputs]
         self.stateless = self.tracer is None or len(self.tracer.fields) == aliased
 
-    def _mode(self) -> Any:
-        return switch(tracer=self.tracer, recording=True, differentiating=True)
+    def _mode(self, differentiating: bool) -> Any:
+        return switch(tracer=self.tracer, recording=True, differentiating=differentiating)
 
     def _fresh(self, x: Input, data: Number) -> list[Node]:
         nodes: list[Node]
@@ -305,7 +307,7 @@ class Call:
     @quiet
     def gradients(self, seeds: Sequence[Number]) -> list[Number]:
         """The gradient of Σ seed · output for each input."""
-        with self._mode():
+        with self._mode(differentiating=False):
             return self._pull(seeds, len(self.variables), build_graph=False)
 
     def _pull(self, seeds: Sequence[Number], count: int, build_graph: bool) -> list[Number]:

@@ -20,6 +20,7 @@ LIMIT = 500_000  # operations past which `exact` refuses
 SAMPLE = 256  # the most entries that are sampled from one array
 
 Nudge = Mapping[tuple[int, int], Number]  # (input, flat position) -> how far it moves
+UNMOVED: Nudge = {}
 
 
 @contextmanager
@@ -53,12 +54,12 @@ class Referee:
         """Σ seed · output, give or take a constant, from the forward pass alone."""
         raise NotImplementedError
 
-    def settled(self, nudge: Nudge = {}, reach: int = FLOOR) -> list[Array]:
+    def settled(self, nudge: Nudge = UNMOVED, reach: int = FLOOR) -> list[Array]:
         """Those entries, at a precision past which they do not change."""
         flat, self.bits = settle(lambda: np.concatenate(self.compute(nudge)), reach)
         return np.split(flat, np.cumsum([len(p) for p in self.places])[:-1])
 
-    def shaken(self, jitter: int, nudge: Nudge = {}) -> list[Array]:
+    def shaken(self, jitter: int, nudge: Nudge = UNMOVED) -> list[Array]:
         """Those entries once more, with the rounded constants shaken."""
         with precision(self.bits, jitter):
             return self.compute(nudge)

@@ -105,7 +105,7 @@ def forward_loss(order: Sequence[Node]) -> tuple[Loss | None, str]:
                 harmless = harmless or loss
     if work_of(order) <= WHOLE:  # its error is real, though no gradient leads to the cause
         return harmless, ""
-    return None, "the sampled entries, where most cancels, have kept their digits"
+    return None, "no digits are lost where most cancels (the graph is too large to check it all)"
 
 
 def _all_entries(order: Sequence[Node], nodes: list[Node]) -> dict[Node, tuple[Array, Array]]:

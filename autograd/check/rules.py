@@ -60,7 +60,7 @@ class GradientCheck(Report):
 
     def _tables(self) -> Sequence[Table]:
         found = self._found
-        rows = []
+        rows: list[list[str]] = []
         for f in (_per_unit(found, wrong, self.fault) for wrong in found.wrong):
             if f.place is not None and len(rows) < 8:
                 x = found.problem.inputs[f.input]
@@ -102,7 +102,7 @@ def _where(found: Findings, finding: Finding) -> str:
 def _kink(found: Findings) -> str:
     kink = _per_unit(found, found.kinks[0])
     ahead, behind = (
-        "undefined" if s != s else "infinite" if abs(s) > 2.0**60 else number(s, 4)
+        "undefined" if s != s else "infinite" if abs(s) == math.inf else number(s, 4)
         for s in kink.slopes[:2]
     )
     part = f" in the {ORDINALS[min(found.problem.order - 1, 2)]}" if found.problem.order else ""
@@ -184,7 +184,7 @@ def _looks_like(found: Findings) -> tuple[str, str]:
     tolerance = 1e-9 + 16 * rough
     if all(abs(ratio + 1) < tolerance for ratio in ratios):
         return "sign", "the sign is flipped"
-    if _transposed(found, wrong):
+    if not _close(ratios, [1] * len(ratios)) and _transposed(found, wrong):
         return "transposed", "it looks transposed"
     if max(ratios) - min(ratios) < tolerance * abs(ratios[0]):
         return _factor(ratios[0], len(wrong) > 1, x.shape, tolerance)

@@ -61,7 +61,10 @@ class Deferred(StandIn):
         parts = [x if isinstance(x, Deferred) else Deferred(x) for x in operands]
         if op is e.cast and np.dtype(params["dtype"]).kind == "f":
             params = {"dtype": np.dtype(float)}
-        return Deferred(op.forward(*[x._peek() for x in parts], **params), op, parts, params)
+        out = op.forward(*[x._peek() for x in parts], **params)
+        if op is e.absorb:  # its kernel does not broadcast unless it meets a NaN
+            out = np.broadcast_arrays(out, parts[0].shadow)[0]
+        return Deferred(out, op, parts, params)
 
     def _peek(self) -> Number:
         return self.shadow.astype(self.dtype, copy=False)
