@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -30,12 +31,12 @@ def starting_gradient(root: Node, gradient: Number) -> Number:
         )
     shape = shape_of(root)
     if gradient is None:
-        if any(size != 1 for size in shape):
+        if shape and math.prod(shape) != 1:
             raise ValueError(
                 f"backward: the output has shape {shape}, not one number. "
                 "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
             )
-        return 1.0 if isinstance(root, Node._scalar_type) else np.ones(shape, dtype_of(root))
+        return np.array(1, dtype_of(root), ndmin=len(shape)) if root._is_array else 1.0
     gradient = data_of(as_operand(gradient, "backward"))
     if shape_of(gradient) != shape:
         raise ValueError(
@@ -110,10 +111,10 @@ def fit(gradient: Number, node: Node) -> Number:
     data = node._data
     if type(gradient) is float and type(data) is float:
         return gradient
-    shape = shape_of(data)
-    if shape_of(gradient) != shape:
+    shape = data.shape if node._is_array else ()
+    if getattr(gradient, "shape", ()) != shape:
         gradient = unbroadcast(gradient, shape)
-    if isinstance(node, Node._scalar_type):
+    if not node._is_array:
         return gradient if isinstance(gradient, Node._scalar_type) else cast(gradient, dtype=float)
     dtype = getattr(gradient, "dtype", None)
     return cast(gradient, dtype=data.dtype) if dtype is None or dtype != data.dtype else gradient

@@ -11,8 +11,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from . import targets
-from .op import Op
+from .op import Kernel, Op
 from .operand import Number, dtype_of, shape_of
+from .ops.blocks import by_rows
 from .ops.elementwise import absorb, astype, exp, expm1, log1p, relu, times, where
 from .ops.indexing import overwrite, pick
 from .ops.logic import constant, isfinite
@@ -68,15 +69,13 @@ def _scaled(weight: Number, x: Number) -> Number:
     return x if type(weight) is float and weight == 1 else times(weight, x)
 
 
-def _binary_losses(z: Number, t: Number, pos_weight: Number) -> Number:
-    # t softplus(-z) + (1 - t) softplus(z); `times` makes 0 * inf the limit, 0.
-    return times(_scaled(pos_weight, t), _softplus(-z)) + times(1 - t, _softplus(z))
-
-
-def _binary_forward(
-    z: Number, t: Number, weight: Number = 1.0, pos_weight: Number = 1.0, *, reduction: str
-) -> Number:
-    return targets.reduce(_scaled(weight, _binary_losses(z, t, pos_weight)), reduction)
+def _binary_losses(z: Number, t: Number, weight: Number = 1.0, pos_weight: Number = 1.0) -> Number:
+    # t softplus(-z) + (1 - t) softplus(z), whose two softpluses share their logarithm.
+    positive = _scaled(pos_weight, t)
+    both = 1.0 if type(pos_weight) is float and pos_weight == 1 else (1 - t) + positive
+    slope = _scaled(both, targets.in_type_of(z > 0, z)) - positive
+    straight = times(slope, z)  # `times` makes 0 * inf the limit, 0
+    return _scaled(weight, _scaled(both, log1p(exp(-abs(z)))) + straight)
 
 
 def _binary_slope(z: Number, t: Number, weight: Number = 1.0, pos_weight: Number = 1.0) -> Number:
@@ -84,19 +83,22 @@ def _binary_slope(z: Number, t: Number, weight: Number = 1.0, pos_weight: Number
     return _scaled(weight, (1 - t) * _sigmoid(z) - _scaled(pos_weight, t) * _sigmoid(-z))
 
 
-def _binary_rule(derivative: Any) -> Any:
+def _binary_rule(derivative: Kernel) -> Kernel:
     def rule(g: Number, out: Number, z: Number, *others: Number, reduction: str) -> Number:
-        return times(_share(g, reduction, math.prod(shape_of(z))), derivative(z, *others))
+        share = _share(g, reduction, math.prod(shape_of(z)))
+        return by_rows(
+            lambda z, share, *rest: times(share, derivative(z, *rest)), z, share, *others
+        )
 
     return rule
 
 
-_binary_cross_entropy = Fused(
+_binary_cross_entropy: Op = Fused(
     "binary_cross_entropy_with_logits",
-    _binary_forward,
+    lambda *inputs, reduction: targets.reduce(by_rows(_binary_losses, *inputs), reduction),
     _binary_rule(_binary_slope),
     _binary_rule(lambda z, t, w=1.0, p=1.0: _scaled(w, _scaled(p - 1, _softplus(-z)) - z)),
-    _binary_rule(lambda z, t, w, p: _binary_losses(z, t, p)),
+    _binary_rule(lambda z, t, w, p: _binary_cross_entropy(z, t, 1.0, p, reduction="none")),
     _binary_rule(lambda z, t, w, p: times(w * t, _softplus(-z))),
 )
 

@@ -1,16 +1,19 @@
 """Names a stretch of the graph, so that a picture can fold it."""
 
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from .node import Node
-from .operand import Number, find_operand
+from numpy import ndarray
+
+from .node import Node, new_record
+from .operand import Number
 
 
 class Group(NamedTuple):
     """The nodes behind some outputs, as far back as `inputs`. Outputs of one call share `call`."""
 
     name: str
-    inputs: tuple[Node, ...]
+    inputs: Collection[Node]
     owner: Any
     call: object
     inner: "Group | None"  # a group that ended at the same node, and lies inside this one
@@ -22,19 +25,22 @@ def group(name: str, output: Number, *inputs: Number, owner: Any = None) -> Numb
     Each may be a node or a list of nodes. If `owner` has `named_parameters()`, as a module does,
     pictures take the parameters' names from it. Only the output is touched, so this is cheap.
     """
-    starts = tuple(nodes_in(inputs))
-    call, passed_through = object(), set(starts)
-    for node in nodes_in((output,)):
-        if node.op is not None and node not in passed_through:
-            node._group = Group(name, starts, owner, call, getattr(node, "_group", None))
+    starts = nodes_in(inputs)
+    call = object()
+    for node in (output,) if isinstance(output, Node) else nodes_in((output,)):
+        if node._record is not None and node not in starts:
+            node._group = new_record(
+                Group, (name, starts, owner, call, getattr(node, "_group", None))
+            )
     return output
 
 
-def nodes_in(items: Any) -> list[Node]:
-    found = []
+def nodes_in(items: Iterable[Any]) -> dict[Node, None]:
+    """The nodes among nested lists, in order."""
+    found = {}
     for item in items:
         if isinstance(item, Node):
-            found.append(item)
-        elif find_operand(item) is not None:
-            found += nodes_in(item)
+            found[item] = None
+        elif isinstance(item, (list, tuple)) or (type(item) is ndarray and item.dtype.kind == "O"):
+            found.update(nodes_in(item.flat if type(item) is ndarray else item))
     return found

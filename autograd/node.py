@@ -6,10 +6,11 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy import ndarray
 
 from .mode import mode, switched
 from .op import Op, Params
-from .operand import Number, Operand, peek, quiet, shape_of
+from .operand import Number, Operand, peek, shape_of
 from .operators import Arithmetic
 from .ops.elementwise import cast
 from .snapshot import snapshot
@@ -34,12 +35,15 @@ class Node(Arithmetic):
     _rank = 10
     _scalar_type: ClassVar[type[Node]]  # each front end enters itself here
     _array_type: ClassVar[type[Node]]
+    _is_array: ClassVar[bool] = False
 
     _data: Number
     _grad: Number
     _group: Any
     _label: str | None
+    _lent = False  # whether someone else may be able to change the data
     _record: Record | None
+    _tracked: bool
     data: Number
     grad: Number
     requires_grad: bool
@@ -117,7 +121,6 @@ class Node(Arithmetic):
                 "for the plain numbers"
             )
 
-    @quiet
     def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
         """Compute an op, and record it if any operand is tracked."""
         tracer = mode.tracer if switched else None
@@ -128,11 +131,15 @@ class Node(Arithmetic):
         for x in operands:
             source = None
             if isinstance(x, Node):
-                if recording and x.requires_grad:
+                if recording and x._tracked:
                     tracked, source = True, x
-                has_array = has_array or isinstance(x, Node._array_type)
-                x = x._frozen() if tracer is None else tracer.operand(x)
-            elif type(x) is np.ndarray:
+                if x._is_array:
+                    has_array = True
+                if tracer is not None:
+                    x = tracer.operand(x)
+                else:
+                    x = x._frozen() if x._lent else x._data
+            elif type(x) is ndarray:
                 x = snapshot(x) if recording else x
             elif isinstance(x, np.generic):
                 x = x.item()  # so that np.sqrt(2) leaves a float32 tensor float32
@@ -159,7 +166,7 @@ class Node(Arithmetic):
 
         if has_array or op is cast or shape_of(out):  # a Value has no dtype to be cast to
             front = Node._array_type
-            if type(out) is not np.ndarray and not isinstance(out, Operand):
+            if type(out) is not ndarray and not isinstance(out, Operand):
                 out = np.asarray(out)
             tracked = tracked and out.dtype.kind == "f"
         else:

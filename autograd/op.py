@@ -11,11 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
+from numpy import ndarray
 
-from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, dtype_of, quiet
+from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, bare_context, own_context
 
 Kernel = Callable[..., Number]
 Params = dict[str, Any]
+FLOAT = np.dtype(float)
 
 
 class Op:
@@ -60,6 +62,7 @@ class Op:
         self.differentiable = bool(rules or joint_rule)
         self.of_floats = of_floats
         self.arity = None if kind == "fused" else len(rules) or None  # a loss has optional inputs
+        self.context = own_context if kind == "custom" else bare_context
         self.__doc__ = doc
         self.__module__ = "autograd"
 
@@ -69,30 +72,28 @@ class Op:
         handler: Operand | None = None
         scalar = self.scalar
         for x in operands:
-            if type(x) in PYTHON_NUMBERS:
-                continue
-            scalar = None
-            if isinstance(x, Operand):
+            if type(x) is ndarray and x.dtype.kind in "fiub":
+                scalar = None
+            elif isinstance(x, Operand):
                 if handler is None or x._rank > handler._rank:
-                    handler = x
-            elif type(x) is np.ndarray and x.dtype.kind in "fiub":
-                continue
-            elif as_operand(x, self.name) is not x:
-                return self(*[as_operand(x, self.name) for x in operands], **params)
+                    handler, scalar = x, None
+            elif type(x) not in PYTHON_NUMBERS:
+                scalar = None
+                if as_operand(x, self.name) is not x:
+                    return self(*[as_operand(x, self.name) for x in operands], **params)
         if scalar is not None:
             try:
                 return scalar(*operands, **params)
             except (ArithmeticError, ValueError):  # Python raises on log(0); IEEE says -inf
-                return float(self.evaluate(_as_ieee(operands), params))
-        if self.of_floats and dtype_of(operands[0]).itemsize < 4:
+                return float(self.context().run(self.evaluate, _as_ieee(operands), params))
+        if self.of_floats and getattr(operands[0], "dtype", FLOAT).itemsize < 4:
             return self(operands[0].astype(float))
         if handler is not None:
-            return handler._apply(self, operands, params)
+            return self.context().run(handler._apply, self, operands, params)
         if self.kind == "primitive":
             return self.forward(*operands, **params)
-        return self.evaluate(operands, params)
+        return self.context().run(self.evaluate, operands, params)
 
-    @quiet
     def evaluate(self, inputs: Sequence[Number], params: Params) -> Number:
         """Run the forward kernel itself, whatever the inputs are."""
         if self.work is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
@@ -49,6 +50,17 @@ def quiet(function: Function) -> Function:
     return np.errstate(all="ignore")(function)
 
 
+def own_context() -> contextvars.Context:
+    """`own_context().run(f, *args)` is `quiet(f)(*args)`: NumPy's error state is in the context."""
+    context = contextvars.copy_context()
+    context.run(np.seterr, all="ignore")
+    return context
+
+
+# The same at a tenth of the cost, for code that reads no other context variable.
+bare_context = contextvars.Context().run(own_context).copy
+
+
 def peek(x: Number) -> Array:
     return np.asarray(x._peek() if isinstance(x, Operand) else x)
 
@@ -64,7 +76,7 @@ def dtype_of(x: Number) -> np.dtype[Any]:
 
 def as_operand(x: object, name: str) -> Number:
     """`x` as a real number, a real array or an `Operand`. Errors begin with `name`."""
-    if type(x) in PYTHON_NUMBERS or isinstance(x, Operand):
+    if isinstance(x, Operand) or type(x) in PYTHON_NUMBERS:
         return x
     if (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "fiub":
         return x

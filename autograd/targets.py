@@ -49,7 +49,7 @@ def aligned(targets: Number, prediction: Number, name: str) -> Number:
         if have != (*want, 1) and want != (*have, 1):
             raise ValueError(f"{name}: the prediction has shape {want}, the target {have}")
         targets = reshape_op(targets, shape=want)
-    return _in_type_of(targets, prediction)
+    return in_type_of(targets, prediction)
 
 
 def binary(targets: Number, prediction: Number, name: str) -> Number:
@@ -72,7 +72,7 @@ def entry_weights(weight: Number, prediction: Number, name: str) -> Number:
         a not in (1, b) for a, b in zip(have[::-1], want[::-1], strict=False)
     ):
         raise ValueError(f"{name}: a weight of shape {have} does not fit logits of shape {want}")
-    return _in_type_of(weight, prediction)
+    return in_type_of(weight, prediction)
 
 
 def classes(
@@ -97,9 +97,9 @@ def classes(
     width, rows = shape[axis], shape[:axis] + shape[axis + 1 :]
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{name}: label_smoothing {peek(label_smoothing)} is outside [0, 1]")
-    label_smoothing = _in_type_of(label_smoothing, z)
+    label_smoothing = in_type_of(label_smoothing, z)
     if weight is not None:
-        weight = _in_type_of(as_operand(weight, name), z)
+        weight = in_type_of(as_operand(weight, name), z)
         if shape_of(weight) != (width,):
             raise ValueError(f"{name}: weight has shape {shape_of(weight)} for {width} classes")
 
@@ -112,7 +112,7 @@ def classes(
     if shape_of(y) == shape:
         t = constant(y)
         require((t >= 0) & (t < math.inf), t, name, "soft target", "is not a probability")
-        return Classes(axis, targets=smoothed(moveaxis(_in_type_of(y, z), axis, -1)))
+        return Classes(axis, targets=smoothed(moveaxis(in_type_of(y, z), axis, -1)))
     if shape_of(y) not in (rows, (*rows, 1), (*shape[:axis], 1, *shape[axis + 1 :])):
         raise ValueError(
             f"{name}: logits of shape {shape} need labels of shape {rows}, "
@@ -157,7 +157,8 @@ def require(valid: Number, values: Number, name: str, what: str, problem: str) -
     raise ValueError(f"{name}: {what} {value} at position {place} {problem}")
 
 
-def _in_type_of(x: Number, prediction: Number) -> Number:
+def in_type_of(x: Number, prediction: Number) -> Number:
+    """x in the prediction's float type, so that it promotes nothing."""
     if not hasattr(x, "dtype"):  # a Python number or a Value, which never promotes
         return x if isinstance(x, Operand) else float(x)
     if not hasattr(prediction, "dtype") and not isinstance(x, Operand) and not x.shape:

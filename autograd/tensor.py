@@ -34,6 +34,7 @@ class Tensor(Node, ArrayMethods):
     """
 
     __slots__ = ("_grad_shared", "_lent", "_record", "_tracked")
+    _is_array = True
 
     def __init__(
         self,

@@ -115,7 +115,7 @@ class Value(Node):
     _y: Any
     _waiting: int  # during a backward pass: how many consumers have yet to contribute
 
-    requires_grad = True
+    requires_grad = _tracked = True
 
     def __init__(self, data: Number, label: str | None = None) -> None:
         self._data = data if type(data) is float and not switched else _as_data(data)
@@ -215,7 +215,7 @@ class Untracked(Value):
     """A Value from `detach` or `no_grad`. Its ops go the general way, where it is a constant."""
 
     __slots__ = ()
-    requires_grad = False
+    requires_grad = _tracked = False
 
     def backward(self, gradient: Number = None) -> None:
         backprop.backward(self, gradient)

@@ -1,6 +1,8 @@
 """Ops that read some entries, each with the op that puts their gradients back."""
 
+import math
 import operator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -93,10 +95,14 @@ def index(x: Number, key: Any) -> Number:
     return gather(x, *arrays, key=tuple(parts)) if arrays else getitem(x, key=tuple(parts))
 
 
+@lru_cache(maxsize=8)
+def _row_starts(shape: Shape) -> Array:
+    return np.arange(0, math.prod(shape), shape[-1]).reshape(*shape[:-1], 1)
+
+
 def _places(x: Array, column: Array) -> Array:
     """Where each row's chosen entry lies in x, flattened."""
-    width = x.shape[-1]
-    return np.arange(0, x.size, width).reshape(column.shape) + column
+    return _row_starts(x.shape) + column
 
 
 def _replace(x: Array, column: Array, new: Number) -> Array:

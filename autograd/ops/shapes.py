@@ -92,7 +92,8 @@ def swapaxes(x: Number, axis1: int, axis2: int) -> Number:
 def moveaxis(x: Number, source: int, destination: int) -> Number:
     """x with one axis moved, and the others in their order."""
     ndim = len(shape_of(x))
-    source, destination = (normalize_axis_index(a, ndim, "moveaxis") for a in (source, destination))
+    source = normalize_axis_index(source, ndim, "moveaxis")
+    destination = normalize_axis_index(destination, ndim, "moveaxis")
     if source == destination:
         return x
     axes = [axis for axis in range(ndim) if axis != source]

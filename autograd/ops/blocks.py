@@ -1,0 +1,28 @@
+"""Runs a formula on a large plain array a few rows at a time, to keep its temporaries cached."""
+
+import numpy as np
+
+from ..op import Kernel
+from ..operand import Number, Operand
+
+BLOCK = 1 << 15  # entries
+
+
+def by_rows(formula: Kernel, x: Number, *others: Number) -> Number:
+    """`formula(x, *others)`, whose rows depend on the same rows of the inputs alone.
+
+    The result has x's shape and dtype, and the others broadcast against x.
+    """
+    if (
+        type(x) is not np.ndarray
+        or x.size < 2 * BLOCK
+        or any(isinstance(y, Operand) for y in others)
+    ):
+        return formula(x, *others)
+    out = np.empty(x.shape, x.dtype)
+    step = max(1, BLOCK * len(x) // x.size)
+    for start in range(0, len(x), step):
+        rows = slice(start, start + step)
+        parts = (y[rows] if np.ndim(y) == x.ndim and len(y) > 1 else y for y in others)
+        out[rows] = formula(x[rows], *parts)
+    return out
