@@ -171,7 +171,7 @@ class Comparison(Report):
             for other in self.quantities:
                 other.trust(1 - wrong[0])
             looks = checks[wrong[0]].looks
-            return f"; {self.names[wrong[0]]} is the wrong one{f' ({looks})' if looks else ''}"
+            return f"; {self.names[wrong[0]]} is the wrong one{looks and ', as '}{looks}"
         if wrong:
             return "; both are wrong"
         return "; there is a kink here" if any(check.kink for check in checks) else ""

@@ -66,7 +66,8 @@ def examine(problem: Problem) -> Findings:
     except Unavailable as error:
         found = _start(problem, _without_infinities(problem, seeds, exactly=False))
         found.why_not_exact = str(error)
-    if not found.wrong and (found.referee is None or found.referee.sampled):
+    referee = found.referee
+    if not found.wrong and (referee is None or referee.sampled or referee.rule_in_floats):
         _examine_in_floats(found)
     return found
 
@@ -150,12 +151,16 @@ class _Search:
             ordinary = finite(claims)
             groups = [[i] for i in np.flatnonzero(usable & ~ordinary)[:ENOUGH].tolist()]
             groups.append(np.flatnonzero(usable & ordinary).tolist())
-            wrong = len(self.found.wrong)
-            for _ in range(int(np.clip(400_000 / min(self.found.problem.work, WHOLE), 20, 80))):
-                if not groups or len(self.found.wrong) - wrong >= ENOUGH:
+            self.singled_out = 0
+            wrong, probes = len(self.found.wrong), 0
+            most = int(np.clip(200_000 / min(self.found.problem.work, WHOLE), 12, 60))
+            # However long it takes, a group that fails is followed down to one entry.
+            while groups and (probes < most or not self.singled_out):
+                if len(self.found.wrong) - wrong >= ENOUGH:
                     break
                 if group := groups.pop():
                     groups += self._probe(k, group)
+                    probes += 1
         return self.claims
 
     def _probe(self, k: int, group: list[int]) -> list[list[int]]:
@@ -197,7 +202,8 @@ class _Search:
             if outcome == "wrong" and self.referee.rule_in_floats and _underflow(finding):
                 outcome = "unknown"
             self.found.enter(outcome, finding)
-        elif outcome != "unknown":
+            self.singled_out += outcome != "right"
+        elif outcome != "unknown" or self.found.problem.floats.reached[k]:
             return [group[len(group) // 2 :], group[: len(group) // 2]]
         return []
 
@@ -225,10 +231,10 @@ def _examine_in_floats(found: Findings) -> None:
     differences = FloatDifferences(problem, found.seeds)
     gradients = [peek(g) for g in Call(problem, differences.data).gradients(found.seeds)]
     cost = (problem.work + 300 * len(problem.floats.nodes)) * len(problem.inputs)
-    count = 0 if found.referee is not None else int(np.clip(2e6 / cost, 1, 64))
 
     for k, places in enumerate(_candidates(found)):
         x, g = differences.data[k], gradients[k]
+        count = 0 if k in found.checked else int(np.clip(2e6 / cost, 2, 64))
         usable = np.isfinite(x)
         scale = np.where(usable, np.maximum(abs(x), 1), 0)
         for place in places[:count].tolist():
@@ -240,7 +246,7 @@ def _examine_in_floats(found: Findings) -> None:
                 slopes = Slopes(*(s / step for s in slopes))
                 finding = Finding(k, place, g.flat[place], slopes)
                 found.enter(_judge_roughly(finding, differences.eps), finding)
-        if x.size > count and not found.wrong:
+        if x.size > max(count, len(found.checked.get(k, ()))) and not found.wrong:
             size = np.where(usable & np.isfinite(g), np.where(x == 0, 1e-3, abs(x)), 0)
             direction = size * np.random.default_rng(k).uniform(-1, 1, x.shape)
             terms = np.where(size == 0, 0, g) * direction

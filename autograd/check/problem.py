@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .. import backprop
-from ..mode import Field, switch
+from ..mode import switch
 from ..node import Node, Record, data_of, topological_order
 from ..operand import Array, Number, Operand, Shape, as_operand, dtype_of, peek, quiet, shape_of
 from ..ops.matmul import linear, matmul
@@ -20,6 +20,7 @@ from ..ops.shapes import reshape, stack
 from ..tensor import Tensor
 from ..tree import leaves, rebuild
 from ..value import Value
+from .isolation import Isolation
 from .standins import StandIn
 
 
@@ -199,32 +200,6 @@ def work_of(nodes: Sequence[Node]) -> int:
                 size * 5 if record.op.kind in ("fused", "custom") else size
             )
     return total
-
-
-class Isolation:
-    """A tracer under which `.data` and `.grad` are private copies, so no node ever changes."""
-
-    def __init__(self, kind: type[StandIn] | None) -> None:
-        self.kind = kind
-        self.fields: dict[tuple[Node, Field], Number] = {}
-
-    def adopt(self, data: Number) -> Number:
-        return data if self.kind is None else self.kind.constant(data)
-
-    def operand(self, node: Node) -> Number:
-        data = self.fields.get((node, "data"))
-        if data is None:
-            return self.adopt(node._frozen())
-        return data.copy() if type(data) is np.ndarray else data
-
-    def read(self, node: Node, field: Field) -> Number:
-        if (node, field) not in self.fields:
-            data = self.adopt(node._frozen() if field == "data" else node._grad)
-            self.fields[node, field] = data.copy() if type(data) is np.ndarray else data
-        return self.fields[node, field]
-
-    def write(self, node: Node, field: Field, value: Number) -> None:
-        self.fields[node, field] = value
 
 
 class Call:

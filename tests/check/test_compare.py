@@ -84,7 +84,7 @@ dead = custom_op(ag.softmax, lambda g, q, z: 0 * g, name="mine")
         (ag.softmax, partial(composed.softmax, stable=False), ([1e3, 0.0],), "gives nan"),
         (ag.log1p, lambda x: ag.log(1 + x), (1e-10,), "the same function, but"),
         (ag.softplus, ag.relu, (40.0,), "different functions"),
-        (ag.sigmoid, flipped, (40.0,), "mine is the wrong one (the sign is flipped)"),
+        (ag.sigmoid, flipped, (40.0,), "mine is the wrong one, as the sign is flipped"),
         (dead, ag.softmax, (Z,), "mine is the wrong one"),
         (ag.relu, lambda x: ag.maximum(x, 0), (0.0,), "kink"),
         (ag.sum, ag.exp, (Z,), "gives shape"),

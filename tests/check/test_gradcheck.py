@@ -203,20 +203,26 @@ def test_an_op_outside_mpmath_is_checked_in_float64_and_says_so():
     assert "cannot be differentiated again" in ag.gradcheck(op, X, order=2).verdict
 
 
+def test_one_wrong_entry_among_thousands_is_found():
+    z = np.linspace(-3, 3, 2500)
+    z[-1] = 35
+    assert "x[2499] = 35" in ag.gradcheck(tail_flipped, z).verdict
+
+
 def test_a_large_batch_is_sampled_and_still_catches_a_wrong_rule():
-    z, y = RNG.normal(size=(256, 40)), RNG.integers(40, size=256)
+    z, y = RNG.normal(size=(256, 200)), RNG.integers(200, size=256)
     report = ag.gradcheck(lambda z: ag.cross_entropy(z, y), z)
-    assert report and report.method == "sampled" and "of 10,240 entries" in report.notes[0]
+    assert report and report.method == "sampled" and "of 51,200 entries" in report.notes[0]
 
     one_row = np.where(np.arange(256) == 77, 1.5, 1)[:, None]
     for error in (ASKEW, one_row):
         op = custom_op(
             lambda z: ag.cross_entropy(z, y),
-            lambda g, out, z, error=error: g * error * (ag.softmax(z) - np.eye(40)[y]) / 256,
+            lambda g, out, z, error=error: g * error * (ag.softmax(z) - np.eye(200)[y]) / 256,
         )
         assert not ag.gradcheck(op, z)
     z[100, 10] = 60
-    assert ag.gradcheck(tail_flipped, np.tile(z, 2)).fault == "sign"
+    assert ag.gradcheck(tail_flipped, z).fault == "sign"
 
 
 @pytest.mark.parametrize(
