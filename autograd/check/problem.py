@@ -14,6 +14,7 @@ import numpy as np
 from .. import backprop
 from ..mode import switch
 from ..node import Node, Record, data_of, topological_order
+from ..op import Op
 from ..operand import Array, Number, Operand, Shape, as_operand, dtype_of, peek, quiet, shape_of
 from ..ops.matmul import linear, matmul
 from ..ops.shapes import reshape, stack
@@ -65,7 +66,8 @@ def name_of(function: Any) -> str:
         function = function.func
     name = getattr(function, "__name__", type(function).__name__).replace("<lambda>", "")
     module = str(getattr(function, "__module__", "")).removeprefix("autograd.")
-    return f"{module}.{name}" if module in ("fused", "composed") else name
+    ours = module in ("fused", "composed") and not isinstance(function, Op)  # not a user's own op
+    return f"{module}.{name}" if ours else name
 
 
 def _parameter_names(function: Any, count: int) -> list[str]:
