@@ -47,7 +47,10 @@ def starting_gradient(root: Node, gradient: Number) -> Number:
 
 @quiet
 def sweep(
-    seeds: dict[Node, Number], wrt: Collection[Node] | None = None, build_graph: bool = False
+    seeds: dict[Node, Number],
+    wrt: Collection[Node] | None = None,
+    build_graph: bool = False,
+    keep_inner: bool = True,
 ) -> dict[Node, Number]:
     """The gradient of each node behind the seeds, or of those on the way to `wrt`.
 
@@ -66,19 +69,21 @@ def sweep(
         record = node._record
         if record is None or (g := gradients.get(node)) is None:
             continue
-        sources = record.sources
+        sources: Sequence[Any] = record.sources
         if wrt is not None and needed is not None:
             if node in wrt:
                 continue
             sources = [source if source in needed else None for source in sources]
+        if not keep_inner:
+            del gradients[node]  # its memory can serve the next one
 
         if record.op is getitem and sources[0] is not None:
             # Padding each x[i] to the size of x would make a loop over x quadratic.
             slices.setdefault(sources[0], []).append((record.params["key"], g))
             continue
-        parts = contributions(node, record, g, sources, build_graph)
-        for source, part in zip(sources, parts, strict=True):
-            if source is not None and part is not None:
+        for i, part in enumerate(contributions(node, record, g, sources, build_graph)):
+            if part is not None:
+                source = sources[i]
                 # Never +=: `add` hands the same array to both of its inputs.
                 gradients[source] = gradients[source] + part if source in gradients else part
     return gradients
@@ -92,15 +97,15 @@ def contributions(
     if build_graph:
         # Saved work is plain data, and would have no second derivative.
         inputs = [as_it_was(*pair) for pair in zip(tracked, values, strict=True)]
-        parts = list(op.pullback(g, as_it_was(node, out), inputs, params, sources))
+        parts = op.pullback(g, as_it_was(node, out), inputs, params, sources)
     else:
-        parts = list(op.pullback(g, out, values, params, sources, work))
+        parts = op.pullback(g, out, values, params, sources, work)
     for i, source in enumerate(sources):
         part = parts[i]
         if source is None or part is None:
             parts[i] = None
         else:
-            if op.elementwise and part is not g:
+            if op.elementwise and not op.finite_slope and part is not g:
                 part = absorb(g, part)  # an entry that `where` did not select adds 0, not NaN
             parts[i] = fit(part, source)
     return parts
@@ -122,7 +127,7 @@ def fit(gradient: Number, node: Node) -> Number:
 
 def unbroadcast(gradient: Number, shape: Shape) -> Number:
     """Sum over the axes along which an input of this shape was repeated."""
-    extra = len(shape_of(gradient)) - len(shape)
+    extra = getattr(gradient, "ndim", 0) - len(shape)
     if extra > 0:
         gradient = sum_op(gradient, axis=tuple(range(extra)), keepdims=False)
     elif extra < 0:

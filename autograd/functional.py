@@ -49,7 +49,7 @@ class _Call:
             if g is not None and _tracked(output):
                 g = fit(g if build_graph else data_of(g), output)
                 seeds[output] = seeds[output] + g if output in seeds else g
-        found = sweep(seeds, set(self.variables), build_graph)
+        found = sweep(seeds, set(self.variables), build_graph, keep_inner=False)
         return [found.pop(x) if x in found else fit(0.0, x) for x in self.variables]
 
     def finish(self, x: Number) -> Number:
@@ -76,7 +76,8 @@ def _variable(x: Number) -> Node:
 
 def _call(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Any, name: str) -> _Call:
     """Record `f(*args, **kwargs)` as a function of the arguments that `argnums` chooses."""
-    one, chosen = np.ndim(argnums) == 0, np.atleast_1d(argnums).tolist()
+    one = isinstance(argnums, int | np.integer)
+    chosen: Any = [argnums] if one else argnums
     if not all(-len(args) <= i < len(args) for i in chosen):
         raise TypeError(
             f"{name}: argnums={argnums}, but there are {len(args)} positional arguments"

@@ -10,14 +10,16 @@ import math
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import targets
 from .op import Kernel, Op
 from .operand import Number, dtype_of, shape_of
-from .ops.blocks import by_rows
+from .ops.blocks import by_rows, in_place
 from .ops.elementwise import absorb, astype, exp, expm1, log1p, relu, times, where
 from .ops.indexing import overwrite, pick
 from .ops.logic import constant, isfinite
-from .ops.reductions import Axis, max, sum
+from .ops.reductions import Axis, max, max_op, sum, sum_op
 from .ops.shapes import moveaxis, squeeze
 from .scalars import Scalars, as_logits, as_values
 
@@ -78,6 +80,10 @@ def _binary_losses(z: Number, t: Number, weight: Number = 1.0, pos_weight: Numbe
     return _scaled(weight, _scaled(both, log1p(exp(-abs(z)))) + straight)
 
 
+def _binary_forward(z: Number, t: Number, *weights: Number, reduction: str) -> Number:
+    return targets.reduce(by_rows(_binary_losses, z, t, *weights), reduction)
+
+
 def _binary_slope(z: Number, t: Number, weight: Number = 1.0, pos_weight: Number = 1.0) -> Number:
     # σ - t, as (1 - t) σ(z) - t σ(-z)
     return _scaled(weight, (1 - t) * _sigmoid(z) - _scaled(pos_weight, t) * _sigmoid(-z))
@@ -95,7 +101,7 @@ def _binary_rule(derivative: Kernel) -> Kernel:
 
 _binary_cross_entropy: Op = Fused(
     "binary_cross_entropy_with_logits",
-    lambda *inputs, reduction: targets.reduce(by_rows(_binary_losses, *inputs), reduction),
+    _binary_forward,
     _binary_rule(_binary_slope),
     _binary_rule(lambda z, t, w=1.0, p=1.0: _scaled(w, _scaled(p - 1, _softplus(-z)) - z)),
     _binary_rule(lambda z, t, w, p: _binary_cross_entropy(z, t, 1.0, p, reduction="none")),
@@ -232,22 +238,22 @@ class _Terms(NamedTuple):
 
     def losses(self) -> Number:
         """-log q_y = log(rest + exp(true_logit)) - true_logit."""
-        return log1p(self.rest + expm1(self.true_logit)) - self.true_logit
+        return np.log1p(self.rest + np.expm1(self.true_logit)) - self.true_logit
 
 
 def _terms(
     z: Number, y: Number, weights: Number = 1.0, count: Number = None, *, axis: int, reduction: str
 ) -> _Terms:
     z = moveaxis(z, axis, -1)
-    shifted = z - _largest(z, -1)
+    last = (z.ndim - 1,)
+    shifted = z - max_op(constant(z), axis=last, keepdims=True)
     true_logit = pick(shifted, y)
-    others = overwrite(exp(shifted), y, 0.0)
-    return _Terms(true_logit, others, sum(others, -1, keepdims=True), weights, count)
+    others = overwrite(in_place(exp, shifted), y, 0.0)
+    return _Terms(true_logit, others, sum_op(others, axis=last, keepdims=True), weights, count)
 
 
 def _row_share(g: Number, z: Number, count: Number = None, *, axis: int, reduction: str) -> Number:
-    rows = math.prod(z.shape[:axis] + z.shape[axis + 1 :])
-    return g[..., None] if shape_of(g) else _share(g, reduction, rows, count)
+    return g[..., None] if shape_of(g) else _share(g, reduction, z.size // z.shape[axis], count)
 
 
 def _labels_forward(*_: Number, work: _Terms, axis: int, reduction: str) -> Number:
@@ -259,7 +265,7 @@ def _labels_rule(
 ) -> Number:
     # q - 1(y, j), with the true class's q - 1 as minus the sum of the others.
     share = _scaled(work.weights, _row_share(g, z, work.count, **options))
-    scale = share / (work.rest + exp(work.true_logit))
+    scale = share / (work.rest + np.exp(work.true_logit))
     gradient = overwrite(work.others * scale, y, -work.rest * scale)
     return moveaxis(absorb(share, gradient) if shape_of(share) else gradient, -1, options["axis"])
 
@@ -323,6 +329,6 @@ def cross_entropy(
     axis, labels, soft, weights, count = targets.classes(
         z, y, "cross_entropy", axis, weight, ignore_index, label_smoothing
     )
-    op = _soft_cross_entropy if labels is None else _label_cross_entropy
-    inputs = [x for x in (labels, soft, weights, count) if x is not None]
-    return _apply(op, z, *inputs, axis=axis, reduction=reduction)
+    op, truth = (_soft_cross_entropy, soft) if labels is None else (_label_cross_entropy, labels)
+    weighting = () if count is None else (count,) if weights is None else (weights, count)
+    return _apply(op, z, truth, *weighting, axis=axis, reduction=reduction)

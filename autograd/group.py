@@ -37,7 +37,7 @@ def group(name: str, output: Number, *inputs: Number, owner: Any = None) -> Numb
 
 def nodes_in(items: Iterable[Any]) -> dict[Node, None]:
     """The nodes among nested lists, in order."""
-    found = {}
+    found: dict[Node, None] = {}
     for item in items:
         if isinstance(item, Node):
             found[item] = None

@@ -44,19 +44,23 @@ mode = Mode()
 switched: list[None] = []
 
 
-@contextmanager
-def switch(**settings: Any) -> Iterator[None]:
-    """Change this thread's mode for the length of a `with` block."""
-    before = {name: getattr(mode, name) for name in settings}
-    unusual = settings.get("recording") is False or settings.get("tracer") is not None
-    if unusual:
-        switched.append(None)
-    vars(mode).update(settings)
-    try:
-        yield
-    finally:
-        vars(mode).update(before)
-        if unusual:
+class switch:
+    """Changes this thread's mode for the length of a `with` block."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+        self._unusual = settings.get("recording") is False or settings.get("tracer") is not None
+
+    def __enter__(self) -> None:
+        self._before = vars(mode).copy()
+        if self._unusual:
+            switched.append(None)
+        vars(mode).update(self._settings)
+
+    def __exit__(self, *_: object) -> None:
+        vars(mode).clear()
+        vars(mode).update(self._before)
+        if self._unusual:
             switched.pop()
 
 

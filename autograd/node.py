@@ -135,10 +135,7 @@ class Node(Arithmetic):
                     tracked, source = True, x
                 if x._is_array:
                     has_array = True
-                if tracer is not None:
-                    x = tracer.operand(x)
-                else:
-                    x = x._frozen() if x._lent else x._data
+                x = tracer.operand(x) if tracer else x._frozen() if x._lent else x._data
             elif type(x) is ndarray:
                 x = snapshot(x) if recording else x
             elif isinstance(x, np.generic):

@@ -31,6 +31,7 @@ class Op:
     work         computes what `forward` and the rules share; they receive it as `work=`.
     symbol       how the op is written between its inputs, if it is an operator.
     elementwise  each entry of the result depends on the matching entries of the inputs alone.
+    finite_slope its local derivative is never infinite or NaN, so a zero gradient stays zero.
     of_floats    a function such as exp, which NumPy would compute in float16 for a uint8.
     kind         a "primitive" runs NumPy. The others are written in ops, so that they run on any
                  kind of number: "derived" (mean), "fused" (softmax) and "custom" (a user's).
@@ -46,6 +47,7 @@ class Op:
         work: Kernel | None = None,
         symbol: str | None = None,
         elementwise: bool = False,
+        finite_slope: bool = False,
         of_floats: bool = False,
         kind: Literal["primitive", "derived", "fused", "custom"] = "primitive",
         doc: str | None = None,
@@ -60,6 +62,7 @@ class Op:
         self.elementwise = elementwise
         self.kind = kind
         self.differentiable = bool(rules or joint_rule)
+        self.finite_slope = finite_slope
         self.of_floats = of_floats
         self.arity = None if kind == "fused" else len(rules) or None  # a loss has optional inputs
         self.context = own_context if kind == "custom" else bare_context
@@ -108,7 +111,7 @@ class Op:
         params: Params,
         wanted: Sequence[object],
         work: Any = None,
-    ) -> Sequence[Number]:
+    ) -> list[Number]:
         """What `g` contributes to each input, before broadcasting is undone.
 
         An input with no rule, or whose place in `wanted` holds None, may get None.
@@ -118,11 +121,13 @@ class Op:
             params = {**params, "work": shared}
         try:
             if self.joint_rule is not None:
-                return self.joint_rule(g, out, *inputs, **params)
-            return [
-                None if rule is None or want is None else rule(g, out, *inputs, **params)
-                for rule, want in zip(self.rules, wanted, strict=False)  # inputs may be optional
-            ]
+                return list(self.joint_rule(g, out, *inputs, **params))
+            parts = []
+            args = (g, out, *inputs)
+            for i, want in enumerate(wanted):
+                rule = None if want is None else self.rules[i]
+                parts.append(rule and (rule(*args, **params) if params else rule(*args)))
+            return parts
         except (ZeroDivisionError, OverflowError):
             if not any(type(x) in PYTHON_NUMBERS for x in (g, out, *inputs)):
                 raise

@@ -80,7 +80,7 @@ def as_operand(x: object, name: str) -> Number:
         return x
     if (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "fiub":
         return x
-    if isinstance(x, list | tuple) and (inner := find_operand(x)) is not None:
+    if isinstance(x, (list, tuple)) and (inner := find_operand(x)) is not None:
         return inner._stack([as_operand(item, name) for item in x])
     if isinstance(x, np.ndarray) and type(x) is not np.ndarray and np.ma.is_masked(x):
         raise TypeError(f"{name}: the array has masked entries; fill them with .filled(value)")
@@ -105,7 +105,7 @@ def find_operand(x: object) -> Operand | None:
     """The first node or stand-in inside nested lists, tuples or object arrays."""
     if isinstance(x, np.ndarray) and x.dtype.kind == "O":
         x = x.ravel().tolist()
-    if isinstance(x, list | tuple) and not PYTHON_NUMBERS.issuperset(map(type, x)):
+    if isinstance(x, (list, tuple)) and not PYTHON_NUMBERS.issuperset(map(type, x)):
         for item in x:
             if (found := item if isinstance(item, Operand) else find_operand(item)) is not None:
                 return found

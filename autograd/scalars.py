@@ -62,6 +62,8 @@ class Scalars(ArrayMethods):
 
 def as_logits(z: object, name: str) -> Number:
     """`z` as floats: `Scalars` if it is a list of `Value`s, else one number, array or node."""
+    if type(z) is Tensor and z._tracked:
+        return z
     if isinstance(find_operand(z), Value) and all(isinstance(x, Value) for x in nodes_in([z])):
         items = np.array(z, object)
         if any(isinstance(item, list | tuple) for item in items.flat):

@@ -13,11 +13,13 @@ from .ops.indexing import index, one_hot
 from .ops.logic import constant, floor
 from .ops.shapes import moveaxis, reshape_op
 
+INT64 = np.dtype(np.int64)
+
 
 class Classes(NamedTuple):
     """What cross-entropy is measured against. The class axis is last in each of these."""
 
-    axis: int  # where the classes lie in the logits
+    axis: int  # where the classes lie in the logits, counted from the end
     labels: Number = None  # one int64 for each row, as a column; or
     targets: Number = None  # a weight for each class of each row
     weights: Number = None  # with labels: how much each row counts, unless all count once
@@ -93,11 +95,14 @@ def classes(
             f"{name}: say which axis of shape {shape} holds the classes: "
             "axis=1 as in PyTorch, or axis=-1"
         )
-    axis = normalize_axis_index(-1 if axis is None else axis, len(shape), name)
-    width, rows = shape[axis], shape[:axis] + shape[axis + 1 :]
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"{name}: label_smoothing {peek(label_smoothing)} is outside [0, 1]")
-    label_smoothing = in_type_of(label_smoothing, z)
+    a = normalize_axis_index(-1 if axis is None else axis, len(shape), name)
+    axis, width, rows = a - len(shape), shape[a], shape[:a] + shape[a + 1 :]
+    if not width:
+        raise ValueError(f"{name}: logits of shape {shape} have no classes")
+    if type(label_smoothing) is not float or label_smoothing:
+        if not 0 <= label_smoothing <= 1:
+            raise ValueError(f"{name}: label_smoothing {peek(label_smoothing)} is outside [0, 1]")
+        label_smoothing = in_type_of(label_smoothing, z)
     if weight is not None:
         weight = in_type_of(as_operand(weight, name), z)
         if shape_of(weight) != (width,):
@@ -109,18 +114,19 @@ def classes(
         return targets if weight is None else targets * weight
 
     y = as_operand(y, name)
-    if shape_of(y) == shape:
+    given = shape_of(y)
+    if given == shape:
         t = constant(y)
         require((t >= 0) & (t < math.inf), t, name, "soft target", "is not a probability")
         return Classes(axis, targets=smoothed(moveaxis(in_type_of(y, z), axis, -1)))
-    if shape_of(y) not in (rows, (*rows, 1), (*shape[:axis], 1, *shape[axis + 1 :])):
+    if given != rows and given not in ((*rows, 1), (*shape[:a], 1, *shape[a + 1 :])):
         raise ValueError(
             f"{name}: logits of shape {shape} need labels of shape {rows}, "
-            f"or soft targets of shape {shape}; got shape {shape_of(y)}"
+            f"or soft targets of shape {shape}; got shape {given}"
         )
 
-    labels, kept = _labels(constant(y), width, ignore_index, name)
-    labels = reshape_op(labels, shape=(*rows, 1))
+    labels, kept = _labels(y, width, ignore_index, name)
+    labels = labels.reshape((*rows, 1))
     weights = None if weight is None else index(weight, labels)
     if kept is not None:
         kept = astype(reshape_op(kept, shape=(*rows, 1)), dtype_of(z))
@@ -134,17 +140,25 @@ def classes(
 
 def _labels(y: Number, width: int, ignore_index: int, name: str) -> tuple[Number, Number]:
     """Labels that are safe to index with, and which of them count (None if all do)."""
-    if dtype_of(y).kind == "f":
-        require((floor(y) == y) & (abs(y) < 2.0**62), y, name, "label", "is not a class number")
-    y = astype(y, np.int64)
+    if type(y) is not np.ndarray or y.dtype != INT64:
+        y = constant(y)
+        if dtype_of(y).kind == "f":
+            whole = (floor(y) == y) & (abs(y) < 2.0**62)
+            require(whole, y, name, "label", "is not a class number")
+        y = astype(y, INT64)
     # As unsigned numbers the negative labels are huge, so one comparison checks both ends.
-    in_range = not y.size or astype(y, np.uint64).max() < width
+    in_range = not y.size or _largest(y.astype(np.uint64)) < width
     if not 0 <= ignore_index < width and in_range:
         return y, None
     kept = y != ignore_index
     valid = ((y >= 0) & (y < width)) | (y == ignore_index)
     require(valid, y, name, "label", f"is out of range for {width} classes (0 to {width - 1})")
     return where(kept, y, 0), kept
+
+
+def _largest(x: Number) -> Number:
+    # On a short array, NumPy's argmax takes a fifth of the time that its max does.
+    return x.item(x.argmax()) if type(x) is np.ndarray else x.max()
 
 
 def require(valid: Number, values: Number, name: str, what: str, problem: str) -> None:

@@ -197,7 +197,12 @@ class Value(Node):
         return node
 
     def _receive(self, gradient: Number) -> None:
-        self.grad = self.grad + gradient if self._how is None else gradient
+        if self._how is None:
+            self.grad += gradient
+        elif type(self._data) is type(gradient):  # both are floats, or both are stand-ins
+            self._grad = gradient
+        else:
+            self.grad = gradient
 
     # micrograd's names, which its drawing scripts read.
     _prev = property(lambda self: set(self.inputs))

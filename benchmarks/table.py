@@ -35,6 +35,8 @@ LOSSES = [
 ]
 LOSSES_2 = []
 
+FIT = [[[64, 32, 10], 1437, 32]]
+
 MICROGRAD = {"micrograd": "operators"}
 BEST_STEP, BEST_LOSS = {"jax": "step", "torch": "step"}, {"jax": "loss", "torch": "loss"}
 
@@ -79,13 +81,8 @@ SECTIONS = [
         unit="B",
     ),
     Section("grad of Rosenbrock's function", "gradient", {"torch": "gradient"}, [[10], [100_000]]),
-    Section(
-        "nn.fit under jit, per epoch",
-        "epoch",
-        {"torch": "epoch"},
-        [[[64, 32, 10], 1437, 32]],
-        least=5,
-    ),
+    Section("nn.fit under jit, per epoch", "epoch", {"torch": "epoch"}, FIT, least=5),
+    Section("nn.fit, 100 epochs and compiling", "epoch_with_compiling", {"torch": "epoch"}, FIT),
     Section(
         "Time until compiled", "compile_step", {"jax": "compile_step"}, SMALL, SMALL_2, least=1
     ),

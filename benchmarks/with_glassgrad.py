@@ -75,13 +75,19 @@ def matmuls(sizes, batch, activation, dtype):
     return Case(lambda: [np.matmul(*product) for product in products], lambda _: [])
 
 
-def epoch(sizes, rows, batch, epochs=100):
-    """The whole call of `nn.fit`, compiling included, over its epochs."""
+def _fit(sizes, rows, batch, epochs=100):
     model, optimizer, x, y = _model(sizes, rows, "ReLU", "float32")
     options = {"epochs": epochs, "batch_size": batch, "jit": True, "progress": False}
     _start_compiler()
-    run = partial(nn.fit, model, x, y, loss=nn.CrossEntropyLoss(), optimizer=optimizer, **options)
-    return first_run_seconds(Case(run)) / epochs
+    return nn.fit(model, x, y, nn.CrossEntropyLoss(), optimizer, **options).seconds
+
+
+def epoch(*job):
+    return statistics.median(_fit(*job))
+
+
+def epoch_with_compiling(*job):
+    return statistics.mean(_fit(*job))
 
 
 def _loss(module, kind):

@@ -19,7 +19,7 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture
 def run(wheel, tmp_path):
-    """Run a script in a Python whose site-packages holds the wheel, and perhaps another autograd."""
+    """Run a script where site-packages holds the wheel, and perhaps another autograd."""
     wheel.extractall(tmp_path / "site")
     libraries = str(Path(pytest.__file__).parent.parent)
 
@@ -50,7 +50,7 @@ def test_contents(wheel):
             False,
         ),
         (
-            "from glassgrad import autograd, nn; import autograd as a; assert a.Value is autograd.Value",
+            "from glassgrad import autograd as ag, nn; import autograd; assert autograd is ag",
             True,
         ),
         ("import nn; nn.Linear(1, 1)", True),

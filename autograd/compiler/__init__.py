@@ -9,7 +9,7 @@
     simplify    drops dead work
     fuse        groups instructions into loops, and loops into kernels that share the cache
     buffers     gives each result a place in memory
-    emit        writes LLVM IR, with `loops`, `matmul`, `rows`, `arithmetic` and `code`
+    emit        writes LLVM IR, with `loops`, `straight`, `matmul`, `rows`, `arithmetic` and `code`
     native      has LLVM make machine code of it
     run         runs the kernels, with NumPy calls and threads between them
     call        checks the guards, passes the arguments and stores the results

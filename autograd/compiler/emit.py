@@ -6,10 +6,11 @@ from __future__ import annotations
 from .buffers import Memory
 from .code import BOOL, INDEX, Code, Lanes
 from .fuse import Kernel
-from .loops import LoopNest, emit_scalars
+from .loops import LoopNest
 from .matmul import emit_matmul, emit_transpose
 from .program import Instruction
 from .rows import emit_rows
+from .straight import emit_scalars
 
 _EMITTERS = {
     "matmul": emit_matmul,

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..ops.elementwise import add
 from . import arithmetic
-from .code import BOOL, Carried, Code, Index, Lanes
+from .code import Carried, Code, Index, Lanes
 from .fuse import Step
-from .program import Instruction, guard
+from .program import Instruction
 from .views import stretched
 
 Pointers = dict[Instruction, str]
@@ -26,29 +26,6 @@ class Axis(NamedTuple):
     length: Index  # the same, unless only a tile of it is visited
     folded: bool
     strides: dict[Instruction, int]
-
-
-def emit_scalars(code: Code, step: Step, address: Address) -> Lanes:
-    """Straight-line code for a loop of one entry. Gives whether its guards hold."""
-    holds = code.constant(1, BOOL)
-    values: dict[Instruction, Lanes] = {}
-    stored = set(step.stored) - set(step.updates)
-    for x in step.instructions:
-        args = []
-        for arg in x.args:
-            value = values.get(arg)
-            if value is None:
-                value = values[arg] = code.load(address(arg)[0], arg.dtype)
-            args.append(value)
-        if x.op is guard:
-            holds = holds & args[0]
-            continue
-        values[x] = value = arithmetic.compute(x, args)
-        if x in stored:
-            code.store(address(x)[0], value)
-    for x in step.updates:  # only now, when the old values have all been read
-        code.store(address(x)[0], values[x])
-    return holds
 
 
 class LoopNest:

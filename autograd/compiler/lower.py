@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .record import Builder
 
 LARGE = 1 << 15  # entries; a loop this long no longer fits the fastest cache
-SMALL_MATMUL = 1 << 21  # multiplications; above this, BLAS is worth the trip through Python
+SMALL_MATMUL = 1 << 22  # multiplications; above this, BLAS is worth the trip through Python
 VIEWS = {
     indexing.getitem: views.index,
     shapes.reshape_op: views.reshape,
@@ -40,7 +40,11 @@ def lower(
         if op is elementwise.cast and sources[0].dtype == dtype:
             return sources[0]
         working = arithmetic.working_type(op, [x.example for x in args], dtype)
-        return None if working is None else builder.add("map", op, sources, shape, dtype, working)
+        if working is None:
+            return None
+        if working.kind == "f":  # convert the 2 of `2 * x` now, not on every call
+            sources = tuple([_as_float(builder, x) for x in sources])
+        return builder.add("map", op, sources, shape, dtype, working)
     if op in VIEWS:
         x = sources[0]
         layout = VIEWS[op](x, shape, params)
@@ -51,6 +55,11 @@ def lower(
         return None
     result = _RULES[op](builder, shape, dtype, *args, **params)
     return result.instruction if isinstance(result, Traced) else result
+
+
+def _as_float(builder: Builder, x: Instruction) -> Instruction:
+    is_integer = x.kind == "constant" and type(x.detail) is int
+    return builder.constant(float(x.detail)).instruction if is_integer else x
 
 
 def _copied(builder: Builder, x: Instruction) -> Instruction:

@@ -7,13 +7,14 @@ import hashlib
 import threading
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import llvmlite.binding as llvm
 
 from ..operand import Array
 
+WORTH_OPTIMISING = 12_000  # lines of scalar code; LLVM takes seconds to optimise many more
 _METH_FASTCALL = 0x80
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_int64)  # releases the GIL
 _new_builtin = ctypes.PYFUNCTYPE(
@@ -52,22 +53,25 @@ class _MethodDef(ctypes.Structure):
 class MachineCode:
     """Compiled functions. They are freed with this object, so whoever calls them must keep it."""
 
-    def __init__(self, optimised: str, straight: str, target: Processor) -> None:
-        """`straight` is long scalar code, which LLVM's optimiser would take seconds over."""
-
-        def machine(level: int) -> Any:
-            family = llvm.Target.from_triple(llvm.get_process_triple())
-            return family.create_target_machine(*target, opt=level, jit=True)
-
+    def __init__(self, loops: str, straight: str, target: Processor) -> None:
+        """`straight` holds the long stretches of scalar code, and `loops` all the rest."""
+        family = llvm.Target.from_triple(llvm.get_process_triple())
         # A context keeps every constant that it has seen, so each program has its own.
         self._context = llvm.create_context()
-        module = llvm.parse_assembly(optimised, self._context)
-        self._engine = llvm.create_mcjit_compiler(module, machine(2))
+        machine = family.create_target_machine(*target, opt=2, jit=True)
+        self._engine = llvm.create_mcjit_compiler(
+            llvm.parse_assembly(loops, self._context), machine
+        )
         if straight:
-            with llvm.parse_assembly(straight, self._context) as module, machine(0) as quick:
-                self._engine.add_object_file(
-                    llvm.ObjectFileRef.from_data(quick.emit_object(module))
-                )
+            # Such code waits for its own instructions, and AVX-512's are longer.
+            features = target.features + ",-avx512f" * (target.vector_bytes == 64)
+            level = 1 if straight.count("\n") < WORTH_OPTIMISING else 0
+            with (
+                llvm.parse_assembly(straight, self._context) as module,
+                family.create_target_machine(target.name, features, level, jit=True) as machine,
+            ):
+                made = llvm.ObjectFileRef.from_data(machine.emit_object(module))
+            self._engine.add_object_file(made)
         self._engine.finalize_object()
         entry = self._engine.get_function_address("entry")
         self._method = _MethodDef(b"entry", entry, _METH_FASTCALL, None)
@@ -88,10 +92,10 @@ _compiled: WeakValueDictionary[bytes, MachineCode] = WeakValueDictionary()
 _lock = threading.Lock()
 
 
-def compile_ir(optimised: str, straight: str, target: Processor) -> MachineCode:
-    key = hashlib.sha256(f"{target}{optimised}{straight}".encode()).digest()
+def compile_ir(loops: str, straight: str, target: Processor) -> MachineCode:
+    key = hashlib.sha256(f"{target}{loops}{straight}".encode()).digest()
     with _lock:
         code = _compiled.get(key)
         if code is None:
-            code = _compiled[key] = MachineCode(optimised, straight, target)
+            code = _compiled[key] = MachineCode(loops, straight, target)
     return code

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..op import Op, Params
 from ..operand import PYTHON_NUMBERS, Number, Operand, Shape, dtype_of, quiet, shape_of
+from ..ops.elementwise import cast
 from ..ops.indexing import gather
 from ..snapshot import snapshot
 from . import lower
@@ -89,16 +90,25 @@ class Builder:
         return x
 
     def apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
+        if op is cast and params["dtype"] is float is type(operands[0].example):
+            return operands[0]  # the commonest op of a scalar graph changes nothing
         shortcut = SHORTCUTS.get(op)
         if shortcut is not None and (simpler := shortcut(*operands)) is not None:
             return simpler
         if op.kind != "primitive":
             result = op.evaluate(operands, params)
             return result.copy() if type(result) is Traced else result
-        args = [self.lift(x) for x in operands]
-        example = _example(op, [x.example for x in args], params)
-        varies = any(x.instruction.kind != "constant" for x in args)
-        empty = 0 in shape_of(example)
+        args, examples, varies = [], [], False
+        for x in operands:
+            x = self.lift(x)
+            args.append(x)
+            examples.append(x.example)
+            varies = varies or x.instruction.kind != "constant"
+        example = op(*examples, **params)
+        # `where(c, 1, x)` is an int or a float as c falls, but a program has one type.
+        if type(example) in (int, bool) and op.differentiable and float in map(type, examples):
+            example = float(example)
+        empty = type(example) is np.ndarray and not example.size
         if not varies or (empty and op is not gather):  # a mask may select something next time
             return self.constant(example)
         instruction = None if empty else lower.lower(self, op, args, params, example)
@@ -163,14 +173,6 @@ class Builder:
             del self.instructions[length:]
             self._known = {key: x for key, x in self._known.items() if x not in undone}
         return self.call(function, operands)
-
-
-def _example(op: Op, examples: list[Number], params: Params) -> Number:
-    example = op(*examples, **params)
-    # `where(c, 1, x)` is an int or a float as c falls, but a program has one type.
-    if type(example) in (int, bool) and op.differentiable and float in map(type, examples):
-        return float(example)
-    return example
 
 
 def _part(run: Callable[..., Number], i: int) -> Callable[..., Number]:

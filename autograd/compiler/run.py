@@ -24,7 +24,7 @@ WORKERS = min(
     8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 )
 WORTH_THREADS = 3_000_000  # entries times ops; waking a thread takes about 50 µs
-LONG_SCALAR_CODE = 1500  # instructions
+LONG_SCALAR_CODE = 300  # instructions
 KERNELS_PER_FUNCTION = 8  # LLVM's time grows faster than a function's length
 
 

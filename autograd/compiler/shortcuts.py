@@ -7,7 +7,7 @@ import numpy as np
 
 from ..op import Op
 from ..operand import PYTHON_NUMBERS, Number, dtype_of, shape_of
-from ..ops.elementwise import absolute, absorb, multiply, negative, power, sqrt, times, where
+from ..ops.elementwise import absolute, absorb, add, multiply, negative, power, sqrt, times, where
 from .program import Instruction
 from .traced import Traced
 
@@ -70,12 +70,18 @@ def _negative(x: Number) -> Number:
     return None
 
 
+def _add(a: Number, b: Number) -> Number:
+    positive = _negative(b) if _is_float(a) and _is_float(b) else None
+    return None if positive is None else a - positive
+
+
 def _absolute(x: Number) -> Number:
     positive = _negative(x)
     return None if positive is None else absolute(positive)
 
 
 SHORTCUTS: dict[Op, Callable[..., Number]] = {
+    add: _add,
     multiply: _multiply,
     power: _power,
     times: _times,

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..ops import logic
 from ..ops.elementwise import absorb, add, divide, multiply, negative, subtract, where
-from .program import Instruction, Program, guard
+from .program import Instruction, Program, copy, guard
 
-_PASS_NAN = (add, subtract, multiply, divide, negative, where)  # `where`, if it is selected
+_PASS_NAN = (add, subtract, multiply, divide, negative, copy, where)  # `where`, if it is selected
 
 
 def drop_dead(program: Program) -> Program:
@@ -42,7 +42,7 @@ def assume_no_nan(program: Program) -> bool:
             continue
         if x in dropped:
             dropped[x] = dropped.get(x.args[1], x.args[1])
-        if x in dropped or (x.op in _PASS_NAN and x.size == 1 and x.kind == "map"):
+        if x in dropped or x.kind == "join" or (x.kind == "map" and x.op in _PASS_NAN):
             unchecked.add(x)
         else:
             suspects.update((dropped.get(a, a), None) for a in x.args if a in unchecked)
@@ -51,11 +51,16 @@ def assume_no_nan(program: Program) -> bool:
     suspects.update((x, None) for x in results if x in unchecked)
 
     float64, boolean = np.dtype(float), np.dtype(bool)
-    terms = list(suspects)
+    terms = [x for x in suspects if x.size == 1]
+    first_new = len(terms)
+    for x in suspects:
+        if x.size > 1:
+            axes = tuple(a for a, size in enumerate(x.shape) if size > 1)
+            terms.append(Instruction("reduce", add, (x,), (1,) * len(x.shape), x.dtype, axes))
     for i in range(0, 2 * len(terms) - 2, 2):  # a tree, whose additions need not wait in line
         terms.append(Instruction("map", add, (terms[i], terms[i + 1]), (), float64, float64))
     if terms:
         clean = Instruction("map", logic.equal, (terms[-1],) * 2, (), boolean, float64)
         check = Instruction("map", guard, (clean,), (), boolean, boolean)
-        program.instructions += [*terms[len(suspects) :], clean, check]
+        program.instructions += [*terms[first_new:], clean, check]
     return True

@@ -41,13 +41,15 @@ class Trace:
         self._current: dict[tuple[Node, Field], Traced | None] = {}
 
     def adopt(self, data: Number) -> Traced:
-        return self.builder.lift(data).copy()
+        data = self.builder.lift(data)
+        return data if type(data.example) is float else data.copy()  # type: ignore[no-any-return]
 
     def operand(self, node: Node) -> Traced:
         data = node._data if type(node._data) is Traced else self._state(node, "data")
         assert data is not None
-        example = np.asarray(data.example) if isinstance(node, Tensor) else data.example
-        return Traced(data.builder, data.instruction, example)
+        if not node._is_array:
+            return data
+        return Traced(data.builder, data.instruction, np.asarray(data.example))
 
     def read(self, node: Node, field: Field) -> Number:
         made_inside = type(node._data) is Traced

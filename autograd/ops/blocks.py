@@ -1,8 +1,8 @@
-"""Runs a formula on a large plain array a few rows at a time, to keep its temporaries cached."""
+"""Spares large plain arrays the trips to memory that a formula's temporaries would cost."""
 
 import numpy as np
 
-from ..op import Kernel
+from ..op import Kernel, Op
 from ..operand import Number, Operand
 
 BLOCK = 1 << 15  # entries
@@ -26,3 +26,8 @@ def by_rows(formula: Kernel, x: Number, *others: Number) -> Number:
         parts = (y[rows] if np.ndim(y) == x.ndim and len(y) > 1 else y for y in others)
         out[rows] = formula(x[rows], *parts)
     return out
+
+
+def in_place(op: Op, x: Number) -> Number:
+    """`op(x)`, for a temporary x: a plain array is reused for the result."""
+    return op.forward(x, out=x) if type(x) is np.ndarray else op(x)

@@ -12,6 +12,7 @@ from ..operand import PYTHON_NUMBERS, Number, dtype_of
 from .logic import sign
 
 Elementwise = partial(Op, elementwise=True)
+PiecewiseLinear = partial(Elementwise, finite_slope=True)
 OfFloats = partial(Elementwise, of_floats=True)
 
 
@@ -23,7 +24,8 @@ def unchanged(g: Number, *_: Number, **__: Any) -> Number:
 def _power_base_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
     # x ** 0 is constant, but b * a ** (b - 1) would be 0 * inf at a = 0.
     if type(b) in PYTHON_NUMBERS:
-        return g * b * (a if b == 2 else power(a, b - 1.0)) if b else 0.0
+        lower = a if b == 2 else power(a, b - 1.0) if b % 1 else a ** (b - 1.0)  # never complex
+        return g * b * lower if b else 0.0
     return g * times(b, power(a, _as_precise_as(out, b) - 1.0))
 
 
@@ -32,8 +34,8 @@ def _as_precise_as(out: Number, x: Number) -> Number:
     return astype(x, dtype_of(out)) if narrow else x
 
 
-add = Elementwise("add", np.add, unchanged, unchanged, scalar=operator.add, symbol="+")
-subtract = Elementwise(
+add = PiecewiseLinear("add", np.add, unchanged, unchanged, scalar=operator.add, symbol="+")
+subtract = PiecewiseLinear(
     "sub", np.subtract, unchanged, lambda g, out, a, b: -g, scalar=operator.sub, symbol="-"
 )
 multiply = Elementwise(
@@ -60,7 +62,9 @@ power: Op = Elementwise(
     scalar=math.pow,
     symbol="**",
 )
-negative = Elementwise("neg", np.negative, lambda g, out, x: -g, scalar=operator.neg, symbol="-")
+negative = PiecewiseLinear(
+    "neg", np.negative, lambda g, out, x: -g, scalar=operator.neg, symbol="-"
+)
 absolute = Elementwise(
     "abs",
     np.absolute,
@@ -108,14 +112,14 @@ sech2: Op = Elementwise(
     scalar=lambda x: 1 / math.cosh(x) ** 2,
 )
 
-relu = Elementwise(
+relu = PiecewiseLinear(
     "relu",
     lambda x: np.maximum(x, 0),
     lambda g, out, x: times(x > 0, g),
     scalar=lambda x: 0.0 if x <= 0 else x,
     doc="max(x, 0). The gradient at 0 is 0.",
 )
-step = Elementwise(
+step = PiecewiseLinear(
     "step",
     lambda x: where(x != x, x, x > 0),
     lambda g, out, x: 0.0,
@@ -123,7 +127,7 @@ step = Elementwise(
     kind="derived",
     doc="1 where x > 0, else 0. Its gradient is 0 everywhere.",
 )
-maximum = Elementwise(
+maximum = PiecewiseLinear(
     "maximum",
     np.maximum,
     lambda g, out, a, b: where(a == b, g / 2, times(a > b, g)),
@@ -131,7 +135,7 @@ maximum = Elementwise(
     scalar=lambda a, b: a if a > b or a != a else b,
     doc="The larger of a and b, entry by entry. A tie splits the gradient evenly.",
 )
-minimum = Elementwise(
+minimum = PiecewiseLinear(
     "minimum",
     np.minimum,
     lambda g, out, a, b: where(a == b, g / 2, times(a < b, g)),
@@ -139,7 +143,7 @@ minimum = Elementwise(
     scalar=lambda a, b: a if a < b or a != a else b,
     doc="The smaller of a and b, entry by entry. A tie splits the gradient evenly.",
 )
-where: Op = Elementwise(
+where: Op = PiecewiseLinear(
     "where",
     np.where,
     None,
@@ -149,7 +153,7 @@ where: Op = Elementwise(
     doc="where(condition, a, b): a where the condition holds, else b. "
     "The entry that is not selected adds exactly 0 to every gradient.",
 )
-_clip = Elementwise(
+_clip = PiecewiseLinear(
     "clip",
     lambda x, low, high: minimum(maximum(x, low), high),
     lambda g, out, x, low, high: times(out == x, g),
@@ -191,10 +195,10 @@ times: Op = Elementwise(
     kind="derived",
 )
 
-identity = Elementwise("identity", lambda x: x, unchanged, kind="derived")
+identity = PiecewiseLinear("identity", lambda x: x, unchanged, kind="derived")
 
 # `dtype=float` asks for a Python float, which is what a Value holds.
-cast = Elementwise(
+cast = PiecewiseLinear(
     "astype", lambda x, dtype: float(x) if dtype is float else np.asarray(x, dtype), unchanged
 )
 

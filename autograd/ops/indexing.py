@@ -82,8 +82,8 @@ def index(x: Number, key: Any) -> Number:
             parts.append(part)
         elif isinstance(part, slice):
             bounds = (part.start, part.stop, part.step)
-            parts.append(slice(*(b if b is None else operator.index(b) for b in bounds)))
-        elif isinstance(part, int | np.integer) and not isinstance(part, bool):
+            parts.append(slice(*[b if b is None else operator.index(b) for b in bounds]))
+        elif isinstance(part, (int, np.integer)) and not isinstance(part, bool):
             parts.append(int(part))
         else:
             array = constant(as_operand(part, "index"))

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..op import Op
 from ..operand import Array, Number, Shape, as_operand, dtype_of, shape_of
 from .elementwise import absolute, absorb, as_float, astype, sqrt, times, where
+from .indexing import pick
 from .shapes import broadcast_op, reshape_op
 
 Axis = int | Sequence[int] | None
@@ -28,6 +29,11 @@ def _sum(x: Number, axis: Shape, keepdims: Any) -> Number:
     if x.ndim == 2 and axis == (1,) and x.shape[1] <= SHORT:
         total = x.dot(_ones(x.shape[1], x.dtype))
         return total[:, None] if keepdims else total
+    if axis == (0,) and x.ndim <= 2 and len(x) <= 128:
+        total = _ones(len(x), x.dtype).dot(x)
+        return total[None] if keepdims else total
+    if len(axis) == x.ndim and x.flags.c_contiguous:
+        return np.add.reduce(x, axis, keepdims=keepdims)
     # NumPy sums pairwise only along the axis that is contiguous in memory. Elsewhere its error
     # grows with the length, so fold those axes in half until they are short.
     for a in axis:
@@ -37,22 +43,23 @@ def _sum(x: Number, axis: Shape, keepdims: Any) -> Number:
             if length % 2:
                 folded[0] += rows[-1]
             x = folded.swapaxes(0, a)
-    if x.ndim == 2 and axis == (0,) and len(x) <= 128:
-        total = _ones(len(x), x.dtype).dot(x)
-        return total[None] if keepdims else total
-    if len(axis) > 1 and x.size > 128 and not (len(axis) == x.ndim and x.flags.c_contiguous):
+    if len(axis) > 1 and x.size > 128:
         for a in reversed(axis):
             x = _sum(x, (a,), keepdims)
         return x
     return np.add.reduce(x, axis, keepdims=keepdims)
 
 
-def _extreme(name: str, ufunc: Any) -> Op:
+def _extreme(name: str, ufunc: Any, locate: Any) -> Op:
     def forward(x: Number, axis: Shape, keepdims: bool) -> Number:
-        if axis == (1,) and x.ndim == 2 and x.shape[1] <= SHORT <= len(x):
-            best = ufunc.reduce(x.T.copy())
-            return best[:, None] if keepdims else best
-        return ufunc.reduce(x, axis, keepdims=keepdims)
+        if axis != (1,) or x.ndim != 2 or not x.size:
+            return ufunc.reduce(x, axis, keepdims=keepdims)
+        # Along rows, NumPy finds where the best entry is sooner than it finds what it is.
+        if x.shape[1] <= SHORT and len(x) > 2 * SHORT:
+            best = ufunc.reduce(x.T.copy())[:, None]
+        else:
+            best = pick.forward(x, locate(x, 1, keepdims=True))
+        return best if keepdims else best[:, 0]
 
     def rule(g: Number, out: Number, x: Number, axis: Shape, keepdims: bool) -> Number:
         winners = astype(x == _keep(out, x, axis), dtype_of(x))
@@ -104,8 +111,8 @@ def _root_rule(g: Number, root: Number, x: Number, axis: Shape) -> Number:
 
 
 sum_op = Op("sum", _sum, lambda g, out, x, axis, keepdims: _spread(g, x, axis))
-max_op = _extreme("max", np.maximum)
-min_op = _extreme("min", np.minimum)
+max_op = _extreme("max", np.maximum, np.ndarray.argmax)
+min_op = _extreme("min", np.minimum, np.ndarray.argmin)
 argmax_op = Op("argmax", np.argmax)
 mean_op = Op(
     "mean",
@@ -140,8 +147,8 @@ norm_op = Op(
 
 
 def _reduce(op: Op, x: Number, axis: Axis, keepdims: bool, **params: Any) -> Number:
-    x = as_operand(x, op.name)
-    ndim = len(shape_of(x))
+    x = x if type(x) is np.ndarray else as_operand(x, op.name)
+    ndim = getattr(x, "ndim", 0)
     if axis is None:
         axes = tuple(range(ndim))
     elif isinstance(axis, int):

@@ -91,6 +91,8 @@ def swapaxes(x: Number, axis1: int, axis2: int) -> Number:
 
 def moveaxis(x: Number, source: int, destination: int) -> Number:
     """x with one axis moved, and the others in their order."""
+    if source == destination == -1:
+        return x
     ndim = len(shape_of(x))
     source = normalize_axis_index(source, ndim, "moveaxis")
     destination = normalize_axis_index(destination, ndim, "moveaxis")
