@@ -1,4 +1,4 @@
-"""exp, log and their relatives as polynomials, which fill a vector where a call to libm cannot.
+"""exp, log, sin and their relatives as polynomials, which fill a vector where a call to libm cannot.
 
 Each is right to a few units in the last place over the whole range, infinities and NaNs included.
 """
@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .code import Lanes
+from .code import BOOL, INDEX, Lanes
 
 # ln 2 in two parts. The first has so few bits that n times it is exact.
 LN2_HIGH = 0.693145751953125
 LN2_LOW = 1.4286068203094173e-06
+PI_PARTS = (3.1415926534682512, 1.21542009963449e-10, 1.6667485837041758e-19)  # likewise
 
 
 def _libm_for_one(formula: Callable[[Any], Any]) -> Callable[[Lanes], Lanes]:
@@ -101,3 +102,31 @@ def log1p(x: Any) -> Any:
     u = 1 + x
     lost = (x - (u - 1)) / u  # what the rounding of 1 + x took from the logarithm
     return log(u) + (lost == lost).select(lost, 0)
+
+
+def _wave(x: Any, phase: float, name: str) -> Any:
+    """sin(x + phase π) = ±sin(r), where x + phase π = n π + r."""
+    wide = x.astype(np.dtype(float))
+    rounder = wide.like(1.5 * 2.0**52)
+    shifted = _fma(wide, 1 / math.pi, phase) + rounder
+    turns = shifted - rounder - phase
+    r = functools.reduce(lambda r, part: _fma(turns, -part, r), PI_PARTS, wide)
+    r = (r.bits_as("i") ^ (shifted.bits_as("i") << 63)).bits_as("f").astype(x.dtype)  # odd n
+    terms = 11 if x.dtype.itemsize == 8 else 7
+    series = ((-1) ** k / math.factorial(2 * k + 1) for k in range(terms))
+    near = r * _polynomial(r * r, series)
+    # Far out, π's three parts are too few. That is rare: a loop that runs once, or not at all.
+    far = x.call("llvm.fabs") > 1e6
+    lanes = far.code.assign(f"bitcast {far} to i{x.count}")
+    any_far = Lanes(x.code, x.code.assign(f"icmp ne i{x.count} {lanes}, 0"), BOOL)
+    return x.code.loop(any_far.astype(INDEX), 1, lambda *_: [x.call(name)], [near])[0]
+
+
+@_libm_for_one
+def sin(x: Any) -> Any:
+    return _wave(x, 0.0, "llvm.sin")
+
+
+@_libm_for_one
+def cos(x: Any) -> Any:
+    return _wave(x, 0.5, "llvm.cos")

@@ -17,7 +17,7 @@ def _left_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
         return g[..., None] * b
     if a.ndim == 1:
         return (b @ g[..., None])[..., 0]
-    return g @ swapaxes(b, -1, -2)
+    return _product(g, b.T) if b.ndim == 2 else g @ swapaxes(b, -1, -2)
 
 
 def _right_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
@@ -26,8 +26,14 @@ def _right_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
     if b.ndim == 1:
         return (g[..., None, :] @ a)[..., 0, :]
     if b.ndim == 2:  # one product over the whole batch, not one for each matrix of it
-        return _rows(a).T @ _rows(g)
+        return _product(_rows(a).T, _rows(g))
     return swapaxes(a, -1, -2) @ g
+
+
+def _product(a: Number, b: Number) -> Number:
+    """a @ b. For small matrices, `dot` gets to the same BLAS call a microsecond sooner."""
+    small = type(a) is type(b) is np.ndarray and a.ndim == 2 and a.size + b.size < 8192
+    return a.dot(b) if small else a @ b
 
 
 def _rows(x: Number) -> Number:
@@ -47,14 +53,14 @@ matmul = Op(
 def _linear(x: Number, weight: Number, bias: Number) -> Number:
     if len(shape_of(weight)) != 2:
         raise ValueError("the weight must be a matrix of shape (outputs, inputs)")
-    return x @ weight.T + bias
+    return _product(x, weight.T) + bias
 
 
 linear = Op(
     "linear",
     _linear,
-    lambda g, out, x, weight, bias: g @ weight,
-    lambda g, out, x, weight, bias: _rows(g).T @ _rows(x),
+    lambda g, out, x, weight, bias: _product(g, weight),
+    lambda g, out, x, weight, bias: _product(_rows(g).T, _rows(x)),
     unchanged,
     kind="derived",
     doc="linear(x, weight, bias) is x @ weight.T + bias as one node; weight is (outputs, inputs).",

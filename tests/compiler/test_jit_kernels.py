@@ -135,6 +135,7 @@ def test_integers(dtype):
 def test_special_values_pass_through_every_elementwise_op(processor):
     special = np.array([0.0, -0.0, 1, -1, -2, 0.5, 1e-320, 1e300, -1e300, np.inf, -np.inf, np.nan])
     unary = [ag.exp, ag.expm1, ag.log, ag.log1p, ag.sqrt, ag.tanh, ag.relu, ag.step, ag.abs]
+    unary += [ag.sin, ag.cos]
 
     def function(x):
         y = x[:, None]
@@ -158,7 +159,10 @@ def test_elementary_functions_are_within_4_ulp(dtype, processor):
     positive = np.concatenate(
         [small, np.linspace(0.5, 2, 200), np.geomspace(2, float(info.max) / 2, 99)]
     )
+    angles = np.concatenate([around_0, np.arange(-99, 99) * np.pi / 2, np.geomspace(9, 1e30, 200)])
     cases = [
+        (ag.sin, mpmath.sin, angles),
+        (ag.cos, mpmath.cos, angles),
         (ag.exp, mpmath.exp, around_0),
         (ag.expm1, mpmath.expm1, around_0),
         (ag.tanh, mpmath.tanh, around_0),
@@ -169,7 +173,7 @@ def test_elementary_functions_are_within_4_ulp(dtype, processor):
     points = [x.astype(dtype) for _, _, x in cases]
     results = ag.jit(lambda xs: [case[0](x) for case, x in zip(cases, xs, strict=True)])(points)
     for (op, exact, _), xs, got in zip(cases, points, results, strict=True):
-        with mpmath.workdps(30):
+        with mpmath.workdps(60):
             want = np.array([float(exact(mpmath.mpf(float(x)))) for x in xs])
         unit = np.maximum(
             np.spacing(np.abs(want).astype(dtype)), info.smallest_normal * info.eps * 4
