@@ -19,8 +19,8 @@ from .fused import (
 from .group import group
 from .mode import no_grad
 from .operand import as_operand
-from .ops.elementwise import absolute as abs
 from .ops.elementwise import (
+    absolute as abs,
     clip,
     cos,
     exp,

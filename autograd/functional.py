@@ -59,7 +59,7 @@ class _Call:
         x = data_of(x)
         if not shape_of(x):
             return cast(x, dtype=float) if dtype_of(x) == np.float64 else index(x, ())
-        return np.array(x) if isinstance(x, np.ndarray) else x  # a copy: graphs may share x
+        return np.array(x) if type(x) is np.ndarray else x  # a copy: graphs may share x
 
 
 def _tracked(x: Number) -> bool:

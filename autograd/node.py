@@ -138,10 +138,10 @@ class Node(Arithmetic):
                 x = tracer.operand(x) if tracer else x._frozen() if x._lent else x._data
             elif type(x) is ndarray:
                 x = snapshot(x) if recording else x
+            elif isinstance(x, Operand):
+                x = tracer.adopt(x._saved()) if tracer else x
             elif isinstance(x, np.generic):
                 x = x.item()  # so that np.sqrt(2) leaves a float32 tensor float32
-            elif tracer is not None and isinstance(x, Operand):
-                x = tracer.adopt(x)
             values.append(x)
             sources.append(source)
 

@@ -40,6 +40,10 @@ class Operand:
         """The plain numbers that this stands for just now, for an error message to quote."""
         raise NotImplementedError
 
+    def _saved(self) -> Number:
+        """This as a node's op takes it: a stand-in for a NumPy scalar counts as a Python number."""
+        return self
+
     def _call(self, function: Callable[..., Number], operands: Sequence[Number]) -> Number:
         """Run a user's kernel or rule, which may not be able to take this kind of number."""
         return function(*operands)

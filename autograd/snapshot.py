@@ -27,7 +27,7 @@ def snapshot(array: Array) -> Array:
 
 def same_bits(a: Array, b: Array) -> bool:
     """Whether two arrays of one shape and dtype hold the very same numbers, NaNs included."""
-    if a.nbytes < SMALL:
+    if a.nbytes < SMALL or a.itemsize not in (1, 2, 4, 8):
         return a.tobytes() == b.tobytes()
     bits = np.dtype(f"u{a.itemsize}")
     return bool((a.view(bits) == b.view(bits)).all())

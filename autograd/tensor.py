@@ -192,7 +192,7 @@ class Tensor(Node, ArrayMethods):
 
     def __repr__(self) -> str:
         data = self._data
-        plain = isinstance(data, np.ndarray)
+        plain = type(data) is np.ndarray
         parts = [np.array2string(data, separator=", ", prefix="Tensor(") if plain else repr(data)]
         if self.dtype != np.float64:
             parts.append(f"dtype={self.dtype}")

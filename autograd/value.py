@@ -233,8 +233,8 @@ for _name in vars(Value).keys() & vars(Arithmetic).keys():
 Node._scalar_type = Value
 
 
-def _as_data(data: object) -> Number:
-    if isinstance(data, (float, int)):
+def _as_data(data: Number) -> Number:
+    if issubclass(type(data), (float, int)):
         number: Number = float(data)
     else:
         number = as_operand(data, "Value")

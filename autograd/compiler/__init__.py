@@ -1,11 +1,13 @@
 """`jit`: from a Python function to machine code, one pass to a file.
 
     function    the compiled function: its variants, and when to make another
-    watch       the Python state that a recording took for granted
+    arguments   turns a call's arguments into stand-ins
+    watch       the Python state that a recording took for granted, found by `reading` its code
+    repeatable  refuses a function whose Python would have to run on every call
     traced      the stand-in for a number or an array
     trace       runs the function on stand-ins, and records a program (see `program`)
-    record      inlines fused ops, folds constants and drops repeated work
-    lower       turns each primitive into the few kinds of instruction
+    record      inlines fused ops, folds constants and drops repeated work, with `shortcuts`
+    lower       turns each primitive into the few kinds of instruction, with `views`
     simplify    drops dead work
     fuse        groups instructions into loops, and loops into kernels that share the cache
     buffers     gives each result a place in memory
@@ -37,6 +39,6 @@ def jit(function: Callable[..., Any]) -> Any:
             'ag.jit needs llvmlite. Install the extra glassgrad[jit]: pip install ".[jit]" in a '
             "clone, or pip install llvmlite"
         )
-    from .function import compile_function
+    from .function import Compiled
 
-    return compile_function(function)
+    return Compiled(function)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Container
 from typing import Any
 
@@ -23,12 +24,15 @@ class Arguments:
     def __init__(
         self,
         source: Source,
-        trace: Trace,
         call: tuple[Any, Any],
-        trace_integers: bool,
         pinned: Container[Node],
+        trace_integers: bool,
+        keep_pandas: bool = False,
     ) -> None:
         """`pinned` nodes are those that the function also reaches in some other way."""
+        self.trace = Trace()
+        self.has_pandas, self._keep_pandas = False, keep_pandas
+        self._containers: list[tuple[Any, list[Any]]] = []  # each with what it held at first
         self.lines: list[str] = []  # they take `args` and `kwargs` apart, or return MISS
         self.arrays: dict[Instruction, str] = {}
         self.numbers: dict[Instruction, str] = {}
@@ -36,11 +40,34 @@ class Arguments:
         self.objects: list[Any] = []
         self.integers: list[int] = []
         self.summary: list[str] = []
-        self._source, self._trace = source, trace
+        self._source = source
         self._trace_integers, self._pinned = trace_integers, pinned
         self._variables = 0
+        self._examples: list[Any] = []
         self.args = self._items(call[0], "args")
         self.kwargs = self._stand_in(call[1], "kwargs")
+
+    def check_unchanged(self, line: str | None) -> None:
+        """The function worked on copies, so what it did to them would be lost."""
+        if any(
+            list(map(id, _contents(container))) != list(map(id, contents))
+            for container, contents in self._containers
+        ) or any(twin.requires_grad != x.requires_grad for x, (twin, _) in self.nodes.items()):
+            raise JitError(
+                "the function changes a list or a dict, or a requires_grad, of its arguments. "
+                "Return the new values, or assign to a Tensor's .data",
+                line,
+            )
+        arrays = [x for x in self._examples if type(x) is np.ndarray]
+        updated = [a.node._data for a in self.trace.accesses() if a.written and a.field == "data"]
+        if any(np.may_share_memory(x, data) for x in arrays for data in updated):
+            raise JitError(
+                "an argument is the .data of a tensor that is updated. Pass a copy", line
+            )
+
+    def _container(self, made: Any) -> Any:
+        self._containers.append((made, _contents(made)))
+        return made
 
     def _require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return MISS")
@@ -57,12 +84,13 @@ class Arguments:
             self._require("not kwargs")
             return {}
         same_type = f"type({name}) is {ref(type(x))}"
-        if isinstance(x, dict):
+        if type(x) in (dict, OrderedDict):
             self._require(f"{same_type} and [*{name}] == {ref(list(x))}")
-            return dict(zip(x, self._items(x.values(), f"{name}.values()"), strict=True))
-        if isinstance(x, list | tuple):
+            values = self._items(x.values(), f"{name}.values()")
+            return self._container(type(x)(zip(x, values, strict=True)))
+        if type(x) in (list, tuple) or (isinstance(x, tuple) and hasattr(x, "_make")):
             self._require(same_type)
-            return getattr(x, "_make", type(x))(self._items(x, name))
+            return self._container(getattr(x, "_make", type(x))(self._items(x, name)))
         if isinstance(x, Node) and x not in self._pinned:
             self._require(same_type)
             return self._node(x, name)
@@ -75,8 +103,12 @@ class Arguments:
                 return self._fixed(x, f"{same_type} and {name} == {ref(x)}")
             self._require(f"{same_type} and abs(int({name})) < 2**63")
             return self._input(x, self.arrays, f"contiguous({name})", "int")
-        if hasattr(x, "__array__") and not isinstance(x, Node | type | str | np.bool_):
+        if hasattr(type(x), "__array__") and not isinstance(x, Node | str | np.bool_):
             self._require(same_type)
+            if hasattr(x, "to_numpy"):
+                self.has_pandas = True
+                if self._keep_pandas:
+                    return x
             return self._array(x, name)
         if isinstance(x, str | bytes | range | slice | np.dtype):
             return self._fixed(x, f"{same_type} and {name} == {ref(x)}")
@@ -91,9 +123,10 @@ class Arguments:
         return x
 
     def _input(self, example: Any, kind: dict[Instruction, str], expression: str, what: str) -> Any:
-        traced = self._trace.builder.input(example)
+        traced = self.trace.builder.input(example)
         traced.borrowed = True
         kind[traced.instruction] = expression
+        self._examples.append(example)
         self.summary.append(what)
         return traced
 
@@ -127,6 +160,10 @@ class Arguments:
             twin = Value(x._data) if x.requires_grad else x.detach()
             self.summary.append("Value")
         twin._grad, twin.label = x._grad, x.label
-        self._trace.arguments.add(twin)
+        self.trace.arguments.add(twin)
         self.nodes[x] = twin, name
         return twin
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)

@@ -8,8 +8,7 @@ import numpy as np
 
 from ..op import Op
 from ..operand import Number
-from ..ops import elementwise as ops
-from ..ops import logic
+from ..ops import elementwise as ops, logic
 from . import transcendental
 from .code import BOOL, TYPES, DType, Lanes
 from .program import Instruction, copy

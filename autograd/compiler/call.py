@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import threading
 from collections.abc import Callable
+from sys import getrefcount
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ..mode import mode, switched
 from ..node import Node, Record
 from ..op import Op
-from ..tensor import Tensor
+from ..tensor import ONLY_OURS, Tensor
 from ..value import Value
 from .arguments import Arguments
 from .errors import JitError
@@ -20,7 +21,7 @@ from .program import Access, Instruction, Program
 from .run import Executable
 from .simplify import assume_no_nan
 from .source import Source
-from .trace import Result, Trace
+from .trace import Result
 
 MISS = object()  # this variant is not for this call
 BRANCHED = object()  # it is, but a guard on the numbers failed
@@ -39,8 +40,16 @@ _COMPILED = Record(
 )
 
 
+def _unshared(node: Tensor) -> Any:
+    """The array to overwrite for `node.data = new`, which must leave the old one to its holders."""
+    if not node._lent or getrefcount(node._data) > ONLY_OURS:
+        node._lent = False
+        return node.data
+    return node._data
+
+
 class Call:
-    def __init__(self, source: Source, trace: Trace, arguments: Arguments, hopeful: bool) -> None:
+    def __init__(self, source: Source, arguments: Arguments, hopeful: bool) -> None:
         """If `hopeful`, scalar gradients may be compiled for the case that none of them is NaN."""
         source.namespace.update(
             MISS=MISS,
@@ -51,7 +60,7 @@ class Call:
             switched=switched,
             lock=threading.Lock(),
         )
-        self._source, self._arguments = source, arguments
+        self._source, self._arguments, trace = source, arguments, arguments.trace
         self._variables = dict(arguments.nodes.values())
         self._program = program = Program(list(trace.builder.instructions))
         self._arrays, self._numbers = dict(arguments.arrays), dict(arguments.numbers)
@@ -68,8 +77,9 @@ class Call:
         self.hopeful = hopeful and assume_no_nan(program)
         self.executable = Executable(program)
 
-    def function(self, unchanged: str) -> Callable[[Any, Any], Any]:
-        """`call(args, kwargs)`. `unchanged` is an expression for the watched state."""
+    def function(self, watched: list[str], settings: list[str]) -> Callable[[Any, Any], Any]:
+        """`call(args, kwargs)`, given conditions on Python's state and statements that set it."""
+        conditions = " and ".join(dict.fromkeys(self._checks + watched))
         ref, program, memory = self._source.name, self._program, self.executable.memory
         outputs = [f"o{i}" for i in range(len(program.outputs))]
         locked = []
@@ -84,7 +94,7 @@ class Call:
             locked.append(f"f = {ref(memory.floats.data)}.tolist()")
         checks = [
             *self._arguments.lines,
-            f"if not ({' and '.join([*self._checks, unchanged])}): return MISS",
+            f"if not ({conditions}): return MISS",
         ]
         lines = [
             "try:",
@@ -92,7 +102,7 @@ class Call:
             "except (AttributeError, LookupError, ValueError): return MISS",
             *self._allocations,
             "with lock:",
-            *(f"    {line}" for line in locked + self._after),
+            *(f"    {line}" for line in locked + self._after + settings),
             f"return {self._result}",
         ]
         ref(self.executable)  # which keeps the machine code alive
@@ -115,11 +125,14 @@ class Call:
             if before is not None:
                 self._arrays[before] = f"contiguous({slot})"
             if access.written:
-                self._after.append(f"{slot} = {'None' if after is None else self._output(after)}")
+                home = slot if access.rebound else f"{node}.grad[...]"
+                self._after.append(f"{home} = {'None' if after is None else self._output(after)}")
         elif access.written and after is not None and after.size:
             # `.data` makes sure that no graph shares the array that is about to be overwritten.
             target = before or Instruction("input", None, (), after.shape, after.dtype)
             self._arrays[target] = f"({slot} if {node}._lent else {node}.data)"
+            if access.rebound:
+                self._arrays[target] = f"{self._source.name(_unshared)}({node})"
             self._program.updates[target] = after
         elif before is not None:
             dense = access.node not in self._variables and access.node._data.flags.c_contiguous

@@ -6,6 +6,8 @@ import sysconfig
 import traceback
 from pathlib import Path
 
+from ..mode import mode
+
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 
@@ -34,3 +36,6 @@ class JitError(TypeError, RuntimeError):
 
     def __init__(self, problem: str, line: str | None = None) -> None:
         super().__init__(f"jit: {problem}\n  at {line or users_line()}")
+        builder = getattr(mode.tracer, "builder", None)
+        if builder is not None:  # an `except` must not turn it into another program
+            builder.failure = self

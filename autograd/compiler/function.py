@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import threading
+import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,28 +17,12 @@ from ..node import Node
 from .arguments import Arguments
 from .call import BRANCHED, MISS, Call
 from .errors import JitError
-from .program import same_recording
+from .repeatable import check_repeatable, check_same_numbers, settings
 from .source import Source
-from .trace import Trace
-from .watch import Watch, is_traced
+from .watch import Watch
 
 MAX_VARIANTS = 64
 MAX_STALE = 4  # variants for state that has changed since; it may change back, as train() does
-
-
-def compile_function(function: Callable[..., Any]) -> Any:
-    variants = Variants(function)
-
-    @functools.wraps(function, updated=())
-    def compiled(*args: Any, **kwargs: Any) -> Any:
-        # Inside `grad`, a checker or another compiled function, the caller needs the ops.
-        if mode.differentiating or (switched and mode.tracer is not None):
-            return function(*args, **kwargs)
-        result = variants.latest(args, kwargs)
-        return variants.dispatch(args, kwargs) if result is MISS or result is BRANCHED else result
-
-    vars(compiled).update(report=variants.report)
-    return compiled
 
 
 @dataclass(eq=False)
@@ -49,6 +34,7 @@ class Variant:
     signature: str
     branch_line: str | None
     kernels: list[str]
+    hopeful: bool  # whether it is only for calls in which no gradient is NaN
 
 
 @dataclass
@@ -56,7 +42,7 @@ class Report:
     """What a compiled function has become."""
 
     name: str
-    reasons: list[str]  # one for each time that it was traced
+    reasons: list[str]  # for the latest traces
     traces: int
     kernels: dict[str, list[str]]  # for each variant
 
@@ -68,10 +54,13 @@ class Report:
         return "\n".join(lines)
 
 
-class Variants:
+class Compiled:
+    """What `jit` returns."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.latest: Callable[[Any, Any], Any] = lambda args, kwargs: MISS
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._latest: Callable[[Any, Any], Any] = lambda args, kwargs: MISS
         self._variants: list[Variant] = []  # the most recently used first
         self._reasons: list[str] = []
         self._traces = 0
@@ -80,15 +69,27 @@ class Variants:
         self._hopeful = True
         self._lock = threading.RLock()
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # Inside `grad`, a checker or another compiled function, the caller needs the ops.
+        if mode.differentiating or (switched and mode.tracer is not None):
+            return self._function(*args, **kwargs)
+        latest = self._latest
+        result = latest(args, kwargs)
+        return self._dispatch(args, kwargs) if result is MISS or result is BRANCHED else result
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self._function,)  # so a copied object's step trains the copy
+
     def report(self) -> Report:
         """The kernels of each variant, and how often the function was traced and why."""
-        name = getattr(self.function, "__name__", type(self.function).__name__)
-        kernels = {
-            f"variant {i + 1} {v.signature}": v.kernels for i, v in enumerate(self._variants)
-        }
+        name = getattr(self._function, "__name__", type(self._function).__name__)
+        kernels = {f"variant {i} {v.signature}": v.kernels for i, v in enumerate(self._variants, 1)}
         return Report(name, list(self._reasons), self._traces, kernels)
 
-    def dispatch(self, args: Any, kwargs: Any) -> Any:
+    def _dispatch(self, args: Any, kwargs: Any) -> Any:
         with self._lock:
             branched = None
             for variant in self._variants:
@@ -100,99 +101,90 @@ class Variants:
                     return result
             while True:
                 with _collector_paused():
-                    variant, hopeful = self._new_variant(args, kwargs, branched)
+                    variant = self._new_variant(args, kwargs, branched)
                 result = variant.call(args, kwargs)
                 if result is not MISS and result is not BRANCHED:
                     self._prefer(variant)
                     return result
-                if not hopeful:
+                if not variant.hopeful:
                     # A comparison so close that compiled code rounds it the other way.
-                    return self.function(*args, **kwargs)
+                    return self._function(*args, **kwargs)
                 self._hopeful = False
 
     def _prefer(self, variant: Variant) -> None:
         self._variants = [variant, *(v for v in self._variants if v is not variant)]
-        self.latest = variant.call
+        self._latest = variant.call
 
-    def _record(self, args: Any, kwargs: Any, pinned: set[Node]) -> tuple[Source, Trace, Arguments]:
-        source, trace = Source(), Trace()
-        arguments = Arguments(source, trace, (args, kwargs), self._trace_integers, pinned)
+    def _record(
+        self, source: Source, call: Any, pinned: set[Node], pandas: bool = False
+    ) -> Arguments:
+        arguments = Arguments(source, call, pinned, self._trace_integers, pandas)
         # An integer may be a size or an axis, so it is taken as fixed until it is seen to change.
         earlier, self._integers = self._integers, arguments.integers
         if earlier is not None and earlier != arguments.integers and not self._trace_integers:
             self._trace_integers = True
-            try:
-                return self._record(args, kwargs, pinned)
-            except TypeError:
-                self._trace_integers = False
-        trace.run(self.function, arguments.args, arguments.kwargs)
-        return source, trace, arguments
+            return self._record(source, call, pinned, pandas)
+        try:
+            arguments.trace.run(self._function, arguments.args, arguments.kwargs)
+        except TypeError:
+            if not (self._trace_integers and arguments.integers):
+                raise
+            self._trace_integers = False  # the function needs them as Python's own
+            return self._record(source, call, pinned, pandas)
+        arguments.check_unchanged(self._line())
+        return arguments
 
-    def _new_variant(
-        self, args: Any, kwargs: Any, branched: Variant | None
-    ) -> tuple[Variant, bool]:
-        stale = [v for v in self._variants if v.watch.changed()]
-        changed = stale[0].watch.changed()[0].name if stale else None
+    def _new_variant(self, args: Any, kwargs: Any, branched: Variant | None) -> Variant:
+        changes = {v: changed for v in self._variants if (changed := v.watch.changed())}
+        stale = list(changes)
         self._variants = [v for v in self._variants if v not in stale[MAX_STALE:]]
 
-        source, trace, arguments = self._record(args, kwargs, set())
-        pinned = {access.node for access in trace.accesses()} & arguments.nodes.keys()
+        source, call, line = Source(), (args, kwargs), self._line()
+        before = None
+        if stale:  # perhaps the function itself sets what changed
+            before = Watch(source, self._function, Arguments(Source(), call, (), False).objects)
+        arguments = self._record(source, call, set())
+        pinned = {access.node for access in arguments.trace.accesses()} & arguments.nodes.keys()
         if pinned:
-            source, trace, arguments = self._record(args, kwargs, pinned)
+            arguments = self._record(source, call, pinned)
+        trace = arguments.trace
+
         signature = f"({', '.join(arguments.summary[:8])}{', ...' * (len(arguments.summary) > 8)})"
-        if not self._traces:
-            reason = f"first call, with {signature}"
-        elif branched is not None:
-            reason = f"another path, from {branched.branch_line or 'a result of another shape'}"
-        elif all(v.signature != signature for v in self._variants):
-            reason = f"other arguments: {signature}"
-        elif changed is not None:
-            reason = f"`{changed}` changed"
-        else:
-            reason = "no_grad, requires_grad, or whether a .grad is None, changed"
+        reason = self._reason(signature, branched, changes[stale[0]][0].name if stale else None)
         if len(self._variants) - len(stale[:MAX_STALE]) >= MAX_VARIANTS:
             raise JitError(
                 f"the function already has {MAX_VARIANTS} variants, and needs one more for "
-                f"{reason}. Pad arguments to a few shapes, and use ag.where in place of `if`",
-                self._definition(),
+                f"{reason}. Pass data as arrays of a few shapes, sliced outside, in place of new "
+                "objects; and use ag.where in place of `if`",
+                line,
             )
+        watch = Watch(source, self._function, arguments.objects)
+        broken = before.changed() if before else []
+        check_repeatable(trace, lambda: self._record(Source(), call, pinned).trace, watch, line)
+        if arguments.has_pandas:
+            check_same_numbers(trace, self._record(Source(), call, pinned, pandas=True).trace, line)
 
-        watch = Watch(source, self.function, arguments.objects)
-        self._check_repeatable(trace, self._record(args, kwargs, pinned)[1], watch)
-        call = Call(source, trace, arguments, self._hopeful)
+        made = Call(source, arguments, self._hopeful)
+        statements = settings(broken, watch)
+        run = made.function([check.unchanged for check in watch.checks], statements)
         self._traces += 1
         self._reasons = [*self._reasons[-19:], reason]
-        run, kernels = call.function(watch.expression), call.executable.description
-        return Variant(run, watch, signature, trace.builder.branch_line, kernels), call.hopeful
+        kernels = made.executable.description
+        return Variant(run, watch, signature, trace.builder.branch_line, kernels, made.hopeful)
 
-    def _check_repeatable(self, first: Trace, second: Trace, watch: Watch) -> None:
-        """Python runs only while tracing, so it must not matter that it does not run later."""
-        own_changes = watch.changed()
-        problem = None
-        if watch.drew_random_numbers():
-            problem = "draws random numbers from NumPy or Python. Use ag.Random or nn.Dropout, or"
-        elif not same_recording(first.builder.instructions, second.builder.instructions):
-            problem = "differs from call to call, through a counter, a clock or random numbers:"
-        for check in own_changes:
-            held = (
-                check.container.values() if isinstance(check.container, dict) else check.container
-            )
-            if held is not None and any(map(is_traced, held)):
-                raise JitError(
-                    f"the function stores a traced value in `{check.name}`. Return the value, "
-                    "and store it outside",
-                    self._definition(),
-                )
-            if watch.loads[check.name] > 1:  # one load is the counting itself
-                problem = f"both changes and reads `{check.name}`. Keep it in a Tensor's .data, or"
-        if problem is not None:
-            raise JitError(
-                f"the function {problem} pass what changes as an argument", self._definition()
-            )
-        watch.checks = [c for c in watch.checks if not any(c is other for other in own_changes)]
+    def _reason(self, signature: str, branched: Variant | None, changed: str | None) -> str:
+        if not self._traces:
+            return f"first call, with {signature}"
+        if branched is not None:
+            return f"another path, from {branched.branch_line or 'a result of another shape'}"
+        if all(v.signature != signature for v in self._variants):
+            return f"other arguments: {signature}"
+        if changed is not None:
+            return f"`{changed}` changed"
+        return "no_grad, requires_grad, or whether a .grad is None, changed"
 
-    def _definition(self) -> str | None:
-        code = getattr(self.function, "__code__", None)
+    def _line(self) -> str | None:
+        code = getattr(self._function, "__code__", None)
         return code and f"{Path(code.co_filename).name}, line {code.co_firstlineno}: {code.co_name}"
 
 

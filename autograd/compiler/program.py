@@ -94,6 +94,7 @@ class Access:
     read: bool = False
     before: Instruction | None = None  # None, if it was read, for a `.grad` of None
     written: bool = False
+    rebound: bool = False  # by `=`, where `-=` would have changed the array in place
     after: Instruction | None = None
 
 

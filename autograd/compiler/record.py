@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ..op import Op, Params
 from ..operand import PYTHON_NUMBERS, Number, Operand, Shape, dtype_of, quiet, shape_of
-from ..ops.elementwise import cast
+from ..ops.elementwise import cast, multiply
 from ..ops.indexing import gather
 from ..snapshot import snapshot
 from . import lower
@@ -19,7 +18,7 @@ from .code import TYPES
 from .errors import JitError, users_line
 from .program import Instruction, Kind, Layout, guard
 from .shortcuts import SHORTCUTS
-from .traced import Traced
+from .traced import Traced, kept_too_long
 
 MAX_INSTRUCTIONS = 500_000
 
@@ -28,7 +27,9 @@ class Builder:
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.finished = False
-        self.branch_line: str | None = None  # the latest `if` on a traced value
+        self.branch_line: str | None = None  # the first `if` on a traced value
+        self.failure: JitError | None = None
+        self.changed_in_place: Any = None  # the array of the latest `-=` or the like
         self._known: dict[tuple[Any, ...], Instruction] = {}
 
     def add(
@@ -83,10 +84,7 @@ class Builder:
         if type(x) is not Traced:
             return self.constant(x)
         if x.builder is not self or self.finished:
-            raise JitError(
-                "this value was made while tracing an earlier call, and kept. Return it from the "
-                "function; or make the Tensor beforehand, and assign to its .data"
-            )
+            raise kept_too_long()
         return x
 
     def apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
@@ -104,7 +102,16 @@ class Builder:
             args.append(x)
             examples.append(x.example)
             varies = varies or x.instruction.kind != "constant"
-        example = op(*examples, **params)
+        try:
+            example = op(*examples, **params)
+        except IndexError as error:
+            if op is gather:
+                self._note_failure(error)
+            raise
+        if op is multiply and type(example) is int and varies:  # Python's integers never overflow
+            if abs(example) >= 2**62:
+                raise JitError("a product of traced integers is too large. Pass a float")
+            self.require(abs(args[0] * (args[1] * 1.5)) < 1.5 * 2**62)
         # `where(c, 1, x)` is an int or a float as c falls, but a program has one type.
         if type(example) in (int, bool) and op.differentiable and float in map(type, examples):
             example = float(example)
@@ -116,9 +123,15 @@ class Builder:
             return self.call(op, args, params)
         result = Traced(self, instruction, example)
         if op in lower.VIEWS and type(example) is np.ndarray:
-            args[0].views = (*(v for v in args[0].views if v() is not None), weakref.ref(result))
-            result.borrowed = True
+            args[0].lend(result)
         return result
+
+    def _note_failure(self, error: Exception) -> None:
+        """If the function catches this and goes on, it has branched where no guard can follow."""
+        self.failure = JitError(
+            f"the function catches a {type(error).__name__} that depends on the numbers. "
+            "Test for the case with `if`"
+        )
 
     def view(self, x: Instruction, shape: Shape, layout: Layout) -> Instruction:
         base = x.base
@@ -145,32 +158,46 @@ class Builder:
             return function(*map(_as_given, arrays, forms), **(params or {}))
 
         def record(run: Callable[..., Number], example: Number) -> Traced:
-            if isinstance(example, Operand) or np.asarray(example).dtype.kind not in "fiub":
+            if isinstance(example, Operand):
                 raise JitError(
-                    f"{function.__name__} gave {type(example).__name__}, not plain numbers. "
+                    "a custom op that runs in NumPy uses a traced value that is not one of its "
+                    "inputs. Make it an input, with None for its rule"
+                )
+            if np.asarray(example).dtype.kind not in "fiub":
+                raise JitError(
+                    f"{name} gives {type(example).__name__}, not real numbers. "
                     "Call it outside the compiled function"
                 )
+            viewed = [x for x in args if np.may_share_memory(x.example, example)]
             example = example if np.isscalar(example) else np.array(example)
             sources = tuple(x.instruction for x in args)
             shape, dtype = shape_of(example), dtype_of(example)
             made = self.append(Instruction("call", Op(name, run), sources, shape, dtype, run))
-            return Traced(self, made, example) if made.size else self.constant(example)
+            result = Traced(self, made, example) if made.size else self.constant(example)
+            for x in viewed:
+                x.lend(result)
+            return result
 
         name = function.__name__
-        result = run(*(np.asarray(x.example) for x in args))
+        try:
+            result = run(*(np.asarray(x.example) for x in args))
+        except Exception as error:
+            self._note_failure(error)
+            raise
         if not isinstance(result, tuple | list):
             return record(run, result)
         parts = [record(_part(run, i), part) for i, part in enumerate(result)]
         return getattr(result, "_make", type(result))(parts)
 
     def inline_or_call(self, function: Callable[..., Number], operands: Sequence[Number]) -> Number:
-        length = len(self.instructions)
+        length, failure = len(self.instructions), self.failure
         protected = [x.copy() if type(x) is Traced else x for x in operands]
         try:
             return function(*protected)
         except (TypeError, AttributeError, ValueError):  # if it is at fault, it will raise again
             undone = set(self.instructions[length:])
             del self.instructions[length:]
+            self.failure = failure
             self._known = {key: x for key, x in self._known.items() if x not in undone}
         return self.call(function, operands)
 

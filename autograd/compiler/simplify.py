@@ -6,6 +6,7 @@ import numpy as np
 
 from ..ops import logic
 from ..ops.elementwise import absorb, add, divide, multiply, negative, subtract, where
+from ..ops.matmul import matmul
 from .program import Instruction, Program, copy, guard
 
 _PASS_NAN = (add, subtract, multiply, divide, negative, copy, where)  # `where`, if it is selected
@@ -15,8 +16,8 @@ def drop_dead(program: Program) -> Program:
     live = {*program.outputs, *program.floats, *program.updates.values()}
     kept = []
     for x in reversed(program.instructions):
-        # An empty result has no readers, but its call must check that it is still empty.
-        if x in live or x.op is guard or (x.kind == "call" and not x.size):
+        # Even if nobody reads a call's numbers, the recording may rest on their shape.
+        if x in live or x.op is guard or (x.kind == "call" and x.op is not matmul):
             live.update(x.args)
             kept.append(x)
     return replace(program, instructions=kept[::-1])

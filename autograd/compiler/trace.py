@@ -9,9 +9,9 @@ import numpy as np
 
 from ..mode import Field, switch
 from ..node import Node
-from ..operand import Number, quiet
+from ..operand import Number, as_operand, peek, quiet
 from ..tensor import Tensor
-from ..tree import tree_map
+from ..tree import leaves, tree_map
 from .errors import JitError
 from .program import Access
 from .record import Builder
@@ -53,26 +53,32 @@ class Trace:
 
     def read(self, node: Node, field: Field) -> Number:
         made_inside = type(node._data) is Traced
-        # An argument's data may be read for an update, once it has a gradient.
-        argument = node in self.arguments and (node, "grad") not in self._accesses
-        if field == "data" and (made_inside or argument):
+        # A leaf's data is there for updates; an argument's, once it has a gradient.
+        argument = node in self.arguments and node.requires_grad
+        if field == "data" and (
+            node.op is not None
+            if made_inside
+            else argument and (node, "grad") not in self._accesses
+        ):
             raise JitError(
                 ".data needs the numbers of a traced value, which change. Use the node itself, "
                 "or .detach() to stop its gradient"
             )
-        return node._grad if made_inside else self._state(node, field)
+        return getattr(node, f"_{field}") if made_inside else self._state(node, field)
 
     def write(self, node: Node, field: Field, value: Number) -> None:
         value = None if value is None else self.adopt(value)
+        changed, self.builder.changed_in_place = self.builder.changed_in_place, None
         if type(node._data) is Traced:
             setattr(node, f"_{field}", value)
             return
         key = (node, field)
-        self._accesses.setdefault(key, Access(node, field))
-        current = self._current.get(key)
+        access = self._accesses.setdefault(key, Access(node, field))
         # After `p.data -= step`, it is still the same array.
-        if value is None or current is None or current.instruction is not value.instruction:
-            self._current[key] = value
+        same = changed is self._current.get(key) is not None
+        same = same and getattr(value, "instruction", None) is changed.instruction
+        if not same:
+            self._current[key], access.rebound = value, True
 
     def _state(self, node: Node, field: Field) -> Traced | None:
         key = (node, field)
@@ -90,6 +96,8 @@ class Trace:
         try:
             with switch(tracer=self):
                 self.result = tree_map(self._result, function(*args, **kwargs))
+                if self.builder.failure is not None:  # the function caught it, and went on
+                    raise self.builder.failure
         finally:
             self.builder.finished = True
 
@@ -99,14 +107,22 @@ class Trace:
                 return leaf
             grad = None if leaf._grad is None else self.adopt(leaf._grad)
             return Result(self.builder.lift(self.operand(leaf)), leaf, grad)
-        if isinstance(leaf, Traced) or (type(leaf) is np.ndarray and leaf.dtype.kind in "fiub"):
+        if type(leaf) is Traced:
             return Result(self.builder.lift(leaf))
+        if type(leaf) is np.ndarray or hasattr(leaf, "to_numpy"):
+            return Result(self.builder.lift(as_operand(leaf, "jit: the result")))
         if isinstance(leaf, STATIC):
             return leaf
         raise JitError(
             f"the function returned a {type(leaf).__name__}. Return nodes, arrays and numbers, "
             "or lists, tuples and dicts of them"
         )
+
+    def examples(self) -> list[Number]:
+        """The numbers that this run returned, and those that it left in nodes."""
+        results = [x.data if isinstance(x, Result) else x for x in leaves(self.result)]
+        found = [*results, *self._current.values()]
+        return [peek(x) for x in found if isinstance(x, Traced | int | float | np.number)]
 
     def accesses(self) -> list[Access]:
         """What the function read from the nodes outside it, and what it left in them."""

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..node import Node
 from ..op import Op, Params
 from ..operand import PYTHON_NUMBERS, Array, Number, Shape
 from ..operators import ArrayMethods
 from ..ops.elementwise import add, astype, divide, multiply, power, subtract
+from ..ops.logic import bitwise_and, bitwise_or
 from ..tree import leaves, rebuild
 from .errors import JitError
 from .program import Instruction
@@ -24,23 +27,38 @@ if TYPE_CHECKING:
 def _in_place(op: Op) -> Callable[[Traced, Number], Number]:
     def method(self: Traced, other: Number) -> Number:
         result = op(self, other)
-        if type(self.example) is not np.ndarray or not isinstance(result, Traced):
+        if type(self.example) is not np.ndarray or type(result) is not Traced:
             return result  # numbers are immutable
-        if self.borrowed or any(view() is not None for view in self.views):
-            raise JitError(
-                f"`{op.symbol}=` would change an argument, or an array that shares memory with "
-                f"another. Write `a = a {op.symbol} b`"
-            )
         if result.shape != self.shape or not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise ValueError(
                 f"{op.name}: {result.dtype} of shape {result.shape} does not fit in place of "
                 f"{self.dtype} of shape {self.shape}"
             )
-        result = astype(result, self.dtype)
-        self.instruction, self.example = result.instruction, result.example
+        self._become(astype(result, self.dtype), f"Write `a = a {op.symbol} b`")
         return self
 
     return method
+
+
+def _as_method(function: Callable[..., Any]) -> Any:
+    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
+
+
+def _assigned(array: Array, key: Any, value: Number) -> Array:
+    array = array.copy()
+    array[key] = value
+    return array
+
+
+def kept_too_long() -> JitError:
+    return JitError(
+        "this value was made while tracing an earlier call, and kept. Return it from the "
+        "function; or make the Tensor beforehand, and assign to its .data"
+    )
+
+
+def is_traced(x: object) -> bool:
+    return type(x._data if isinstance(x, Node) else x) is Traced
 
 
 def _in_python(function: Callable[..., Any]) -> tuple[Any, Any]:
@@ -78,8 +96,49 @@ class Traced(ArrayMethods):
         """Whether this stands for a Python number."""
         return type(self.example) in PYTHON_NUMBERS
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.example)  # so that `isinstance(x, np.ndarray)` takes the plain path
+
     def copy(self) -> Traced:
         return Traced(self.builder, self.instruction, self.example)
+
+    def astype(self, dtype: Any, copy: bool = True) -> Number:
+        return astype(self, dtype)
+
+    def flatten(self) -> Number:
+        return self.reshape(-1).copy()
+
+    def lend(self, view: Traced) -> None:
+        """`view` shares this array's memory, so neither can be changed in place."""
+        self.views = (*(v for v in self.views if v() is not None), weakref.ref(view))
+        view.borrowed = True
+
+    def _become(self, new: Traced, way_out: str) -> None:
+        if self.borrowed or any(view() is not None for view in self.views):
+            raise JitError(
+                f"this would change an argument, or an array that shares its memory. {way_out}"
+            )
+        self.instruction, self.example = new.instruction, new.example
+        self.builder.changed_in_place = self
+
+    def _saved(self) -> Number:
+        if not isinstance(self.example, np.generic):
+            return self
+        wide = astype(self, type(self.example.item()))
+        return Traced(self.builder, wide.instruction, self.example.item())
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Number:
+        result = super().__array_ufunc__(ufunc, method, *args, **kwargs)
+        if type(result) is Traced and result.weak:  # NumPy answers with a scalar of its own
+            return Traced(self.builder, result.instruction, result.dtype.type(result.example))
+        return result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Number:
+        if function is np.linalg.norm and (len(args) > 1 or "ord" in kwargs):
+            return self._no_rule(function, args, kwargs)  # NumPy has more norms than have rules
+        result = super().__array_function__(function, types, args, kwargs)
+        return self.builder.constant(result) if type(result) is np.ndarray else result
 
     def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
         return self.builder.apply(op, operands, params)
@@ -97,7 +156,7 @@ class Traced(ArrayMethods):
             raise JitError("a traced value cannot be written into a NumPy array. Write `a = a + b`")
         parts = leaves((args, kwargs))
         places = [i for i, part in enumerate(parts) if isinstance(part, Traced)]
-        fixed = [None if isinstance(part, Traced) else part for part in parts]
+        fixed = [None if isinstance(part, Traced) else copy.deepcopy(part) for part in parts]
         nesting = rebuild((args, kwargs), fixed)
 
         def call(*arrays: Number) -> Number:
@@ -109,6 +168,10 @@ class Traced(ArrayMethods):
         return self.builder.call(call, [parts[i] for i in places])
 
     def __getattr__(self, name: str) -> Any:
+        if self.builder.finished and not name.startswith("_"):
+            raise kept_too_long()
+        if name in ("fill", "sort", "put", "partition", "resize"):
+            raise JitError(f".{name}() changes a traced array in place. Assign a new array")
         if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
             raise AttributeError(f"jit: a traced array has no attribute {name!r}")
 
@@ -118,10 +181,26 @@ class Traced(ArrayMethods):
         method.__name__ = name
         return lambda *args, **kwargs: self._no_rule(method, (self, *args), kwargs)
 
+    # Through NumPy, so that these take its options too.
+    sum, mean, var, std = (_as_method(f) for f in (np.sum, np.mean, np.var, np.std))
+
     __iadd__, __isub__, __imul__ = _in_place(add), _in_place(subtract), _in_place(multiply)
     __itruediv__, __ipow__ = _in_place(divide), _in_place(power)
+    __iand__, __ior__ = _in_place(bitwise_and), _in_place(bitwise_or)
     __floordiv__, __rfloordiv__ = _in_python(operator.floordiv)
     __mod__, __rmod__ = _in_python(operator.mod)
+
+    def __round__(self, digits: int | None = None) -> Number:
+        return self._no_rule(round, (self, digits), {})
+
+    def __hash__(self) -> int:
+        return hash(self.__index__() if self.dtype.kind in "iu" else self._numbers("a key").item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.__index__(), spec) if type(self.example) is int else repr(self)
+
+    def __str__(self) -> str:
+        return format(self)
 
     def __bool__(self) -> bool:
         outcome = bool(self.example)
@@ -147,7 +226,7 @@ class Traced(ArrayMethods):
         return self._numbers(".tolist()").tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        way_out = "Use ag.stack, or pass the NumPy array as an argument too"
+        way_out = "Use ag.as_operand or ag.stack; to index, pass the NumPy array as an argument"
         return np.asarray(self._numbers("np.array(), or indexing a NumPy array,", way_out), dtype)
 
     def _numbers(self, how: str, way_out: str = "Use the ag.* functions, or return it") -> Array:
@@ -155,8 +234,8 @@ class Traced(ArrayMethods):
             raise JitError(f"{how} needs the numbers of a traced value, which change. {way_out}")
         return np.array(self.example)
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise JitError("a traced array cannot be assigned to. Use ag.where(mask, new, old)")
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._become(self._no_rule(_assigned, (self, key, value), {}), "Use ag.where")
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}{list(self.shape)}>"

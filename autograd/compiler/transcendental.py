@@ -1,4 +1,4 @@
-"""exp, log, sin and their relatives as polynomials, which fill a vector where a call to libm cannot.
+"""exp, log, sin and their relatives as polynomials, which fill a vector where libm cannot.
 
 Each is right to a few units in the last place over the whole range, infinities and NaNs included.
 """

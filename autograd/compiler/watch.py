@@ -1,67 +1,46 @@
 """The Python state that a recording took for granted: variables, attributes, lists and arrays.
 
 It is found by following the names in the function's code, and in the code that those lead to.
-Nodes are left to the trace, which reads them afresh on each call.
+The numbers in nodes are left to the trace, which reads them afresh on each call.
 """
 
 from __future__ import annotations
 
 import collections
-import dis
 import functools
 import inspect
+import io
 import itertools
 import keyword
 import operator
 import random
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..node import Node
 from ..snapshot import same_bits
-from .errors import is_installed, is_ours
+from ..tensor import Tensor
+from .reading import Authors, code_of, from_engine, is_compiled, mentions, module_of
 from .source import Source
-from .traced import Traced
+from .traced import Traced, is_traced
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 SEQUENCES = (list, tuple, set, frozenset, collections.deque)
-LISTING = ("vars", "__dict__", "asdict", "astuple")
+LISTING = frozenset(
+    {"vars", "__dict__", "getattr", "asdict", "astuple"}
+)  # reach unnamed attributes
 LOOKUP_ERRORS = (AttributeError, LookupError, ValueError)  # deleted, or an empty cell
 
 
 class Check(NamedTuple):
     name: str  # as the code spells it
     unchanged: str  # an expression
-    container: Any = None
-
-
-class _Names(NamedTuple):
-    variables: frozenset[str]
-    attributes: frozenset[str]
-    loads: collections.Counter[str]
-
-
-@functools.lru_cache(maxsize=512)
-def _names_in(code: types.CodeType) -> _Names:
-    variables, attributes, loads = set(), set(code.co_names), collections.Counter[str]()
-    for step in dis.get_instructions(code):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_ATTR"):
-            loads[step.argval] += 1
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            variables.add(step.argval)
-    for constant in code.co_consts:
-        if isinstance(constant, str):  # getattr(config, "rate")
-            attributes.add(constant)
-        elif isinstance(constant, types.CodeType):
-            inner = _names_in(constant)
-            variables |= inner.variables
-            attributes |= inner.attributes
-            loads += inner.loads
-    return _Names(frozenset(variables), frozenset(attributes), loads)
+    holds: Any = None  # the value, or the container
+    place: str | None = None  # if it can be assigned to
 
 
 def _equal(a: Any, b: Any) -> bool:
@@ -72,35 +51,29 @@ def _same_array(a: Any, b: Any) -> bool:
     return a.shape == b.shape and a.dtype == b.dtype and same_bits(a, b)
 
 
-def _random_state(generator: Any) -> str:
-    if isinstance(generator, np.random.Generator):
-        return repr(generator.bit_generator.state)
-    return repr(
-        generator.getstate() if hasattr(generator, "getstate") else generator.get_state()[1:3]
-    )
-
-
 class Watch:
     """A set of checks, each true for as long as one thing stays as it is now."""
 
     def __init__(self, source: Source, function: Any, arguments: Iterable[Any]) -> None:
-        source.namespace.update(is_=operator.is_, equal=_equal, same_array=_same_array)
+        source.namespace.update(
+            is_=operator.is_, equal=_equal, same_array=_same_array, is_traced=is_traced
+        )
         self.source = source
         self.checks: list[Check] = []
-        self.loads = collections.Counter[str]()
-        self._generators: list[tuple[Any, str]] = []
-        self._attributes = {"__call__"}
+        self.attributes = {"__call__"}
+        self.used: set[str] = set()
+        self.generators: list[Any] = []
+        self.iterators: list[str] = []
+        self._authors = Authors(function)
+        self._lists_attributes = False
         self._objects: list[tuple[Any, set[str]]] = []  # each with the attributes dealt with
         self._seen: dict[int, Any] = {}
         self._queue = [(root, "an argument") for root in (function, *arguments)]
-        self._home = (getattr(function, "__module__", None) or "").partition(".")[0]
         while self._queue:
             while self._queue:
                 self._visit(*self._queue.pop())
             for thing, done in self._objects:  # new code may have named more of their attributes
                 self._follow_attributes(thing, done)
-        if "random" in self._attributes:
-            self._generators += [(rng, _random_state(rng)) for rng in (random, np.random)]
 
     def changed(self) -> list[Check]:
         def holds(expression: str) -> bool:
@@ -109,61 +82,65 @@ class Watch:
             except LOOKUP_ERRORS:
                 return False
 
-        return [] if holds(self.expression) else [c for c in self.checks if not holds(c.unchanged)]
-
-    def drew_random_numbers(self) -> bool:
-        return any(_random_state(generator) != state for generator, state in self._generators)
-
-    @property
-    def expression(self) -> str:
-        return " and ".join(check.unchanged for check in self.checks) or "True"
+        everything = " and ".join(["True", *(check.unchanged for check in self.checks)])
+        return [] if holds(everything) else [c for c in self.checks if not holds(c.unchanged)]
 
     def _bind(self, name: str, place: str, value: Any, check: bool = True) -> None:
         """`place`, an expression, holds `value`."""
-        if is_traced(value):
-            return  # kept by the function for its own use; reading it later is an error
+        if is_traced(value):  # kept by the function for its own use; reading it later is an error
+            self.checks.append(Check(name, f"is_traced({place})"))
+            return
         if check:
             same = f"{place} is {self.source.name(value)}"
             if type(value) in (int, float, str) or isinstance(value, np.generic):
                 same = f"({same} or equal({place}, {self.source.name(value)}))"
-            self.checks.append(Check(name, same))
+            self.checks.append(Check(name, same, value, place))
         self._queue.append((value, name))
 
     def _visit(self, thing: Any, name: str) -> None:
-        if type(thing) is str:
-            self._attributes.add(thing)
-        if type(thing) in ATOMS or id(thing) in self._seen or isinstance(thing, Node | Traced):
+        kind, ref = type(thing), self.source.name
+        if kind is str:
+            self.attributes.add(thing)
+        if kind in ATOMS or kind is Traced or id(thing) in self._seen:
             return
         self._seen[id(thing)] = thing
-        ref = self.source.name
-        if isinstance(thing, types.FunctionType):
+        if isinstance(thing, Node):
+            if isinstance(thing, Tensor):
+                self.checks.append(Check(name, f"{ref(thing)}._tracked is {thing._tracked}"))
+        elif is_compiled(thing):
+            self._queue.append((thing.__wrapped__, name))
+            return
+        elif isinstance(thing, types.FunctionType):
             self._visit_function(thing)
         elif isinstance(thing, np.ndarray) and thing.dtype.kind == "O":
             self._visit_items(thing, f"{ref(thing)}.ravel()", list(thing.ravel()), name)
         elif isinstance(thing, np.ndarray):
             self.checks.append(Check(name, f"same_array({ref(thing)}, {ref(thing.copy('K'))})"))
-        elif type(thing).__module__.startswith("pandas") and hasattr(thing, "equals"):
+        elif kind.__module__.startswith("pandas") and hasattr(thing, "equals"):
             self.checks.append(Check(name, f"{ref(thing)}.equals({ref(thing.copy(deep=True))})"))
+            return
         elif isinstance(thing, dict):
             self._visit_items(thing, f"{ref(thing)}.values()", list(thing.values()), name)
             self.checks.append(Check(name, f"[*{ref(thing)}] == {ref(list(thing))}", thing))
         elif isinstance(thing, SEQUENCES):
             self._visit_items(thing, ref(thing), list(thing), name)
         elif isinstance(thing, np.random.Generator | np.random.RandomState | random.Random):
-            self._generators.append((thing, _random_state(thing)))
+            self.generators.append(thing)
+        elif isinstance(thing, Iterator) and not isinstance(thing, io.IOBase):
+            self.iterators.append(name)
         elif isinstance(thing, types.MethodType):
             self._queue += [(thing.__func__, name), (thing.__self__, name)]
+            return
         elif isinstance(thing, functools.partial):
             self._queue += [(part, name) for part in (thing.func, thing.args, thing.keywords)]
-        elif isinstance(thing, types.ModuleType):
-            if self._is_users(vars(thing)):
-                self._objects.append((thing, set()))
-        elif not isinstance(thing, types.BuiltinFunctionType | np.generic | np.ufunc):
+        elif isinstance(thing, types.ModuleType) and not self._authors.followed(vars(thing)):
+            return
+        if getattr(thing, "__dict__", None) or self._authors.followed(module_of(kind)):
             self._objects.append((thing, set()))
 
     def _visit_items(self, container: Any, place: str, items: list[Any], name: str) -> None:
         ref = self.source.name
-        plain = all(type(item) in ATOMS or isinstance(item, np.generic) for item in items)
+        plain = all(type(item) in ATOMS or issubclass(type(item), np.generic) for item in items)
         if type(container) is list and plain:
             self.checks.append(Check(name, f"{place} == {ref(items)}", container))
         elif not isinstance(container, tuple | frozenset):
@@ -175,97 +152,73 @@ class Watch:
             self.checks.append(Check(name, unchanged, container))
         self._queue += [(item, name) for item in items if not plain or type(item) is str]
 
-    def _is_users(self, module: dict[str, Any]) -> bool:
-        """Whether a module is the user's, or is built on the engine; the engine itself is not."""
-        filename = module.get("__file__") or ("<frozen" if module.get("__spec__") else "")
-        if is_ours(filename):
-            return False
-        if not is_installed(filename) or module["__name__"].partition(".")[0] == self._home:
-            return True
-        return any(map(_from_engine, list(module.values())))
-
     def _visit_function(self, function: types.FunctionType) -> None:
         code, module, ref = function.__code__, function.__globals__, self.source.name
-        users = self._is_users(module)
+        followed, settled = self._authors.followed(module), self._authors.settled(module)
         if hasattr(function, "__wrapped__"):
             self._queue.append((function.__wrapped__, code.co_name))
-            if not users:
-                return
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            if _is_filled(cell) and (users or callable(cell.cell_contents)):
-                self._bind(name, f"{ref(cell)}.cell_contents", cell.cell_contents, users)
-        if not users:
+            if cell != types.CellType() and (followed or callable(cell.cell_contents)):
+                self._bind(name, f"{ref(cell)}.cell_contents", cell.cell_contents, followed)
+        if not followed:
             return
-        names = _names_in(code)
-        self._attributes |= names.attributes
-        self.loads += names.loads
+        names = mentions(code)
+        self.attributes |= names.attributes
+        self.used |= names.used
+        if not settled:
+            self._lists_attributes |= not LISTING.isdisjoint(names.attributes)
+            self.checks.append(Check(code.co_name, f"{ref(function)}.__code__ is {ref(code)}"))
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         self._queue += [(default, "a default argument") for default in defaults]
-        # Nobody rebinds the functions and classes inside someone else's package.
-        settled = module.get("__package__") and module["__name__"].partition(".")[0] != self._home
+        self._queue += [(sys.modules.get(name), name) for name in names.imports]
         for name in sorted(names.variables & module.keys()):
             value = module[name]
-            fixed = isinstance(value, types.ModuleType) or (settled and callable(value))
+            is_code = callable(value) or isinstance(value, types.UnionType)
+            fixed = isinstance(value, types.ModuleType) or (settled and is_code)
             self._bind(name, f"{ref(module)}[{name!r}]", value, not fixed)
 
     def _follow_attributes(self, thing: Any, done: set[str]) -> None:
-        own, ref = getattr(thing, "__dict__", {}), self.source.name
+        own, ref, authors = getattr(thing, "__dict__", {}), self.source.name, self._authors
         kind = thing if isinstance(thing, type) else type(thing)
-        classes = [c for c in kind.__mro__ if self._is_users(_module_of(c))]
+        classes = [c for c in kind.__mro__ if authors.followed(module_of(c))]
         members = {name for c in classes for name in vars(c)}
-        names = set(filter(_is_operator, members)) | self._attributes & {*own, *members}
+        names = set(filter(_is_operator, members)) | self.attributes & {*own, *members}
         if not isinstance(thing, type | types.ModuleType):
-            # Code may go through the attributes without naming them, as a model finds its layers.
-            parts = {name for name, value in own.items() if _holds_parts(value)}
-            if classes and parts and not done:
-                self.checks.append(Check("attributes", f"len({ref(own)}) == {len(own)}"))
-            if classes or _from_engine(kind):
-                names |= parts
-            if not parts and not callable(thing) and not self._attributes.isdisjoint(LISTING):
+            is_record = bool(classes) or kind.__name__.endswith("Namespace")
+            if is_record and not done and hasattr(thing, "__dict__"):  # an attribute may be added
+                self.checks.append(Check("its attributes", f"len({ref(own)}) == {len(own)}"))
+            # Code may go through attributes without naming them, as a model finds its layers.
+            if is_record and self._lists_attributes:
                 names |= own.keys()
+            elif not done:
+                found = _holds_parts if classes or from_engine(kind) else _is_data
+                contents = isinstance(thing, Collection) and not classes
+                names |= {name for name, value in own.items() if contents or found(value)}
         for name in sorted(names - done):
             for c in classes:  # every override, since super() reaches them
-                self._queue += [(function, name) for function in _code_of(vars(c).get(name))]
-            found = inspect.getattr_static(thing, name, None)
-            if isinstance(found, types.MemberDescriptorType):
-                found = getattr(thing, name, found)
-            is_code = _code_of(found) or inspect.isdatadescriptor(found)
+                if functions := code_of(vars(c).get(name)):
+                    self._queue += [(function, name) for function in functions]
+                    if not authors.settled(module_of(c)):
+                        same = f"{ref(vars(c))}[{name!r}] is {ref(vars(c)[name])}"
+                        self.checks.append(Check(name, same))
+            value = inspect.getattr_static(thing, name, None)
+            if isinstance(value, types.MemberDescriptorType):
+                value = getattr(thing, name, value)
+            is_code = code_of(value) or inspect.isdatadescriptor(value)
             if name.startswith("__") or (is_code and (name not in own or thing is kind)):
                 continue
             plain = name.isidentifier() and not keyword.iskeyword(name)
             place = f"{ref(thing)}.{name}" if plain else f"{ref(own)}[{name!r}]"
-            self._bind(name, place, found, not (_from_engine(kind) or inspect.ismodule(found)))
+            self._bind(name, place, value, not (from_engine(kind) or inspect.ismodule(value)))
         done |= names | {""}
-
-
-def is_traced(value: Any) -> bool:
-    return isinstance(value, Traced) or (isinstance(value, Node) and type(value._data) is Traced)
 
 
 def _is_operator(name: str) -> bool:
     return name.startswith("__") and name not in ("__init__", "__repr__", "__reduce__", "__doc__")
 
 
-def _code_of(member: Any) -> list[Any]:
-    if isinstance(member, property):
-        return [member.fget, member.fset]
-    if isinstance(member, staticmethod | classmethod):
-        return [member.__func__]
-    return [member] if isinstance(member, types.FunctionType) else []
-
-
-def _is_filled(cell: types.CellType) -> bool:
-    return cell != types.CellType()
-
-
-def _module_of(kind: type) -> dict[str, Any]:
-    return vars(sys.modules[kind.__module__]) if kind.__module__ in sys.modules else {}
-
-
-def _from_engine(thing: Any) -> bool:
-    if isinstance(thing, types.ModuleType):
-        return thing.__name__.partition(".")[0] == "autograd"
-    return isinstance(thing, type) and thing.__module__.partition(".")[0] == "autograd"
+def _is_data(value: Any) -> bool:
+    return type(value) is np.ndarray
 
 
 def _holds_parts(value: Any, depth: int = 8) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..op import Op
 from ..operand import Array, Number, Operand, Shape, as_operand, dtype_of, shape_of
+from .elementwise import astype
 from .logic import constant
 
 Key = tuple[Any, ...]
@@ -83,13 +84,15 @@ def index(x: Number, key: Any) -> Number:
         elif isinstance(part, slice):
             bounds = (part.start, part.stop, part.step)
             parts.append(slice(*[b if b is None else operator.index(b) for b in bounds]))
-        elif isinstance(part, (int, np.integer)) and not isinstance(part, bool):
+        elif issubclass(type(part), (int, np.integer)) and not isinstance(part, bool):
             parts.append(int(part))
         else:
             array = constant(as_operand(part, "index"))
             if not isinstance(array, Operand):
                 empty_list = isinstance(part, list) and not np.size(array)
                 array = np.asarray(array, int if empty_list else None)
+            elif not shape_of(array):  # it may stand for a Python number
+                array = astype(array, dtype_of(array))
             parts.append(ARRAY)
             arrays.append(array)
     return gather(x, *arrays, key=tuple(parts)) if arrays else getitem(x, key=tuple(parts))

@@ -148,6 +148,8 @@ norm_op = Op(
 
 def _reduce(op: Op, x: Number, axis: Axis, keepdims: bool, **params: Any) -> Number:
     x = x if type(x) is np.ndarray else as_operand(x, op.name)
+    if keepdims not in (False, True):  # NumPy has `dtype` in this place
+        raise TypeError(f"{op.name}: keepdims must be True or False, got {keepdims!r}")
     ndim = getattr(x, "ndim", 0)
     if axis is None:
         axes = tuple(range(ndim))
