@@ -14,8 +14,7 @@ from functools import reduce
 import numpy as np
 
 from ..fused import _sigmoid, _softmax
-from ..ops import elementwise as ew
-from ..ops import indexing, logic, reductions, shapes
+from ..ops import elementwise as ew, indexing, logic, reductions, shapes
 from .notation import indicator
 from .terms import Term
 

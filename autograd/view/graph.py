@@ -11,6 +11,7 @@ from typing import Any
 from ..group import Group
 from ..mode import mode
 from ..node import Node, Record, data_of, topological_order
+from ..op import Op
 from ..operand import Function, Number, shape_of
 from .names import Names
 
@@ -197,16 +198,29 @@ def as_node(x: object, name: str) -> Node:
             "Call it without jit to see its graph"
         )
     if isinstance(x, Node):
+        if type(x.op) is Op and x.op.name == "jit":  # a user's own ops are of a subclass
+            raise ValueError(
+                f"{name}: this is the result of a compiled call, which keeps no graph. "
+                "Compute it without jit"
+            )
         return x
-    several = isinstance(x, list | tuple) and any(isinstance(item, Node) for item in x)
-    hint = "Join them with ag.stack(...) or sum(...)" if several else "Only nodes record a graph"
+    hint = "Only nodes record a graph"
+    if isinstance(x, list | tuple) and any(isinstance(item, Node) for item in x):
+        hint = "Join them with ag.stack(...) or sum(...)"
+    elif callable(x):
+        hint = "Call it on an input, and pass the result"
     raise TypeError(f"{name}: expected a Value or a Tensor, got {type(x).__name__}. {hint}")
 
 
 def as_nodes(x: object, name: str) -> list[Node]:
-    """None, one node or several, as a list."""
+    """None, one node, several, or the tracked parameters of a module, as a list."""
     if x is None:
         return []
+    if hasattr(x, "parameters"):
+        trained = [p for p in as_nodes(x.parameters(), name) if p.requires_grad]
+        if not trained:
+            raise ValueError(f"{name}: this {type(x).__name__} has no tracked parameters")
+        return trained
     if isinstance(x, Node) or not isinstance(x, Iterable):
         return [as_node(x, name)]
     return [as_node(item, name) for item in x]

@@ -56,7 +56,7 @@ class Names:
         return next(same, None)
 
     def of(self, x: Number, user: Record | None = None, position: int = 0) -> str:
-        """The given name, or else v1, v2, ... for a node and c1, c2, ... for a constant."""
+        """The given name, or else: out for the result, v1, ... for nodes, c1, ... for constants."""
         if isinstance(x, Node) and (name := self.given(x) or self._numbered.get(x)):
             return name
         if user is not None and not shape_of(x) and (name := _role_in(user, position)):
@@ -70,8 +70,10 @@ class Names:
     def _numbered(self) -> dict[Node, str]:
         given = [self.given(node) for node in self._order]
         taken = set(given)
+        if not given[-1] and "out" not in taken and self._order[-1].op is not None:
+            given[-1] = "out"
         free = (name for n in itertools.count(1) if (name := f"v{n}") not in taken)
-        return {node: next(free) for node, name in zip(self._order, given, strict=True) if not name}
+        return {node: name or next(free) for node, name in zip(self._order, given, strict=True)}
 
 
 def one_line(text: object) -> str:

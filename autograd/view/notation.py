@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..op import Op
-from ..ops import elementwise as ew
-from ..ops import indexing, matmul, reductions, shapes
+from ..ops import elementwise as ew, indexing, matmul, reductions, shapes
 from . import numerals
 from .graph import WIDE
 from .terms import Term
@@ -32,9 +31,6 @@ class Text:
 
     def words(self, text: str) -> str:
         return text
-
-    def name(self, name: str) -> str:
-        return name
 
     def symbol(self, name: str) -> str:
         """A name inside a formula, where a label such as x*w must read as one thing."""
@@ -166,13 +162,15 @@ class Latex(Text):
         pieces = filter(None, re.split(f"([{re.escape(''.join(SPECIALS))}])", text))
         return "".join(SPECIALS.get(piece) or rf"\text{{{piece}}}" for piece in pieces)
 
-    def name(self, name: str) -> str:
+    def _name(self, name: str) -> str:
+        if re.match(r"\d+\.[A-Za-z]", name):  # in a product, 2.weight would read as 2 × weight
+            return self.words(name).replace(r"\text{", r"\texttt{")
         if match := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
             return f"{match[1]}_{{{match[2]}}}" if match[2] else match[1]
         return self.words(name)
 
     def symbol(self, name: str) -> str:
-        return self.name(name) if super().symbol(name) == name else f"({self.name(name)})"
+        return self._name(name) if super().symbol(name) == name else f"({self._name(name)})"
 
     def value(self, x: Any) -> str:
         x = np.asarray(x)

@@ -101,7 +101,7 @@ def draw(
 
     titles     one for each graph
     mark       a node to highlight; it is never folded away
-    wrt        keep only the paths from this node, or these
+    wrt        keep only the paths from this node, from these, or from a module's parameters
     show       "forward" has values alone. "backward" turns the arrows round and writes on each
                what it carries; it runs a pass of its own, and needs no `backward()` first.
     direction  "LR", "TB", "RL" or "BT"; by default, whichever suits the graph

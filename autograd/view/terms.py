@@ -11,8 +11,7 @@ from ..node import data_of
 from ..op import Op, Params
 from ..operand import Number, Shape, dtype_of, shape_of
 from ..operators import ArrayMethods
-from ..ops import elementwise as ew
-from ..ops import indexing, logic, shapes
+from ..ops import elementwise as ew, indexing, logic, shapes
 
 MAX_DEPTH = 50
 MAX_KEY = 50_000

@@ -44,7 +44,7 @@ def test_before_backward_there_are_no_gradients_even_if_leaves_hold_old_ones():
     x = Value(3.0)
     (x * 5).backward()
     picture = ag.draw(x * x)
-    assert cards(picture) == ["x input value 3", "v1 = x · x value 9"]
+    assert cards(picture) == ["x input value 3", "out = x · x value 9"]
     assert "call backward()" in words(picture)
 
 
@@ -134,7 +134,7 @@ def test_names_reach_through_a_helper():
         return ag.draw(*roots)
 
     x = Value(1.0)
-    assert cards(draw_dot(x.exp())) == ["x input value 1", "v1 = exp(x) value 2.718"]
+    assert cards(draw_dot(x.exp())) == ["x input value 1", "out = exp(x) value 2.718"]
 
 
 def test_parameters_take_their_module_paths():
@@ -164,7 +164,7 @@ def test_a_folded_module_leaves_its_data_in_view():
     layer, batch = nn.Linear(2, 1), np.array([[1.0, 2.0], [3.0, 4.0]])
     data, folded = cards(ag.draw(layer(batch), depth=0))
     assert data == "batch constant · (2, 2) value 1 2 3 4"
-    assert folded.startswith("v1 = Linear 3 nodes")
+    assert folded.startswith("out = Linear 3 nodes")
 
 
 def test_a_group_does_not_swallow_a_node_that_is_used_outside_it():
@@ -309,3 +309,30 @@ def test_only_nodes_can_be_seen(see):
         see(2.0)
     with pytest.raises(TypeError, match=r"ag\.stack"):
         see([Value(1.0), Value(2.0)])
+
+
+def test_an_unnamed_result_is_out_unless_that_name_is_taken():
+    x = Value(3.0)
+    assert [c.split()[0] for c in cards(ag.draw(x * x + 1))] == ["x", "v1", "out"]
+    out = x * x
+    assert [c.split()[0] for c in cards(ag.draw(out + 1))] == ["x", "out", "v1"]
+
+
+def test_wrt_takes_a_module():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 1))
+    loss = model(Tensor([1.0, 2.0])).sum()
+    model[1].bias.requires_grad = False
+    assert ag.draw(loss, wrt=model[1]).source == ag.draw(loss, wrt=model[1].weight).source
+    assert ag.draw(loss, wrt=model).source != ag.draw(loss, wrt=model[1]).source
+    with pytest.raises(ValueError, match="no tracked parameters"):
+        ag.draw(loss, wrt=nn.ReLU())
+
+
+@pytest.mark.parametrize("show", ["draw", "explore", "explain", "diagnose"])
+def test_what_has_no_graph_is_refused_with_the_way_out(show):
+    with pytest.raises(TypeError, match="Call it on an input"):
+        getattr(ag, show)(nn.Linear(2, 2))
+    getattr(ag, show)(ag.custom_op(lambda x: x, lambda g, out, x: g, name="jit")(Value(1.0)))
+    pytest.importorskip("llvmlite")
+    with pytest.raises(ValueError, match="Compute it without jit"):
+        getattr(ag, show)(ag.jit(lambda x: x * x)(Value(3.0)))

@@ -212,3 +212,8 @@ def test_labels_stay_text(label):
     assert not set(bare) & set("$%#<>")
     assert bare.count("{") == bare.count("}")
     assert "\\N" not in bare
+
+
+def test_a_name_that_starts_with_a_digit_does_not_read_as_a_factor():
+    w = Value(2.0, label="0.weight")
+    assert r"\texttt{0.weight}" in ag.explain(w * w).latex

@@ -164,7 +164,7 @@ def test_two_explorers_share_a_page(show, framed):
     )
     two.locator("[data-do=next]").click()
     page.keyboard.press("End")
-    assert gradients_shown(two) == {"a": 5, "c": 3, "v1": 1}
+    assert gradients_shown(two) == {"a": 5, "c": 3, "out": 1}
     assert one.locator(".count").inner_text() == "0 / 15"
     one.locator("[data-do=last]").click()
     assert len(gradients_shown(one)) == 8
