@@ -12,8 +12,9 @@ import numpy as np
 
 from ..operand import Array, as_operand, peek, quiet
 from .accuracy import half_the_digits, relative_errors
+from .arguments import name_of
 from .precision import Unavailable
-from .problem import Problem, name_of
+from .problem import Problem
 from .referee import WHOLE, Whole
 from .report import Report, Table, number
 
@@ -109,9 +110,11 @@ class Sweep(Report):
         i = int(np.searchsorted(self.inputs, x))
         return bool((error[max(i - 1, 0) : i + 2] > limit).any())
 
-    def save(self, path: str | Path) -> None:
-        """Write the plot, in the format that the file's suffix names."""
+    def save(self, path: str | Path) -> Path:
+        """Write the plot, in the format that the file's suffix names, and return the path."""
+        path = Path(path).expanduser()
         self.plot().savefig(path)
+        return path
 
     def _repr_html_(self) -> str:
         if find_spec("matplotlib") is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,9 +15,10 @@ from ..operand import Array, peek, quiet
 from ..ops.shapes import concatenate
 from ..tree import leaves
 from .accuracy import Quantity, quantities
+from .arguments import name_of, require_call
 from .findings import examine
-from .precision import Unavailable, same, shaken
-from .problem import Call, Problem, name_of, require_repeatable
+from .precision import Unavailable, flushed, same, shaken
+from .problem import Call, Problem, require_repeatable
 from .referee import Referee, referees
 from .report import Report, Table, apart, number
 from .rules import GradientCheck
@@ -90,7 +90,7 @@ class Comparison(Report):
         start = 0
         for q, places in zip(everything, judges[0].places, strict=True):
             part = slice(start, start := start + len(places))
-            q.settle(places, (first[part], second[part]), agreed[part])
+            q.settle(places, (flushed(first[part]), flushed(second[part])), agreed[part])
 
         bits = max(judge.bits for judge in judges)
         self.method = "sampled" if judges[0].sampled else "exact"
@@ -242,7 +242,7 @@ def _cost(problem: Problem, seeds: Sequence[Array]) -> Cost:
 
 
 def _ulp(ulp: float) -> str:
-    return f"{ulp:.1f}" if ulp < 100 else f"{ulp:.2g}" if math.isfinite(ulp) else "inf"
+    return format(ulp, ".1f" if ulp < 100 else ".0f" if ulp < 1e5 else ".2g")
 
 
 def _time(seconds: float) -> str:
@@ -268,6 +268,7 @@ def compare(f: Callable[..., Any], g: Callable[..., Any], *args: Any, **kwargs: 
     first = Problem.of(f, args, kwargs, "compare")
     if not callable(g):
         raise TypeError(f"compare: expected a second function, got {type(g).__name__}")
+    require_call(g, args, kwargs, "compare")
     problems = [first, replace(first, function=g)]
     for problem in problems:
         require_repeatable(problem, "compare")

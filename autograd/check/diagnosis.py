@@ -241,8 +241,9 @@ def diagnose(node: Number) -> Diagnosis:
     at which the result lost half its digits. It runs a backward pass of its own, and leaves every
     `.grad` as it is.
     """
-    if not isinstance(node, Node):
-        raise TypeError(f"diagnose: expected a Value or a Tensor, got {type(node).__name__}")
+    from ..view.graph import as_node
+
+    node = as_node(node, "diagnose")
     order = topological_order([node])
     fault = _origin(order, node)
     if not node.requires_grad:

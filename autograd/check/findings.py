@@ -9,7 +9,7 @@ import numpy as np
 
 from ..operand import Array, Number, peek, quiet
 from .differences import ExactDifferences, FloatDifferences, Slopes
-from .precision import AGREE, FLOOR, Unavailable, finite, now, same, shaken
+from .precision import AGREE, FLOOR, Unavailable, finite, flushed, now, same, shaken
 from .problem import Call, Problem
 from .referee import WHOLE, Nudge, Referee, Whole, referees, suspects
 
@@ -276,7 +276,7 @@ def float_loss(found: Findings) -> tuple[int, int, Any] | None:
     for k, (g, claims) in enumerate(zip(found.gradients, found.claims, strict=True)):
         info = np.finfo(g.dtype)
         kept = same(g.flat[places[k]].astype(object), claims, float(info.tiny), info.nmant // 2)
-        kept |= np.array([not 0 < abs(c) < float(info.max) for c in claims], bool)
+        kept |= np.array([not 0 < abs(c) < float(info.max) for c in flushed(claims)], bool)
         if not kept.all():
             i = int(np.argmin(kept))
             return k, int(places[k][i]), claims[i]

@@ -7,8 +7,7 @@ import numpy as np
 
 from ..op import Op, Params
 from ..operand import Array, Number, dtype_of
-from ..ops import elementwise as e
-from ..ops import indexing, logic, reductions, shapes
+from ..ops import elementwise as e, indexing, logic, reductions, shapes
 from ..ops.matmul import matmul
 from .precision import MOST, each, lift, note, now, rounded
 

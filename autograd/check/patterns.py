@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..node import Node, Record, topological_order
-from ..ops import elementwise as e
-from ..ops import indexing, reductions, shapes
+from ..ops import elementwise as e, indexing, reductions, shapes
 
 FUSED = {
     "sigmoid": "ag.sigmoid(z)",

@@ -104,6 +104,12 @@ def finite(x: Array) -> Array:
     return each(now.mp.isfinite, x).astype(bool)
 
 
+def flushed(x: Array) -> Array:
+    """With 0 for what lies below the floor: that is all that is left of a sum that cancels."""
+    floor = now.mp.ldexp(1, -FLOOR)
+    return each(lambda y: now.mp.zero if abs(y) <= floor else y, x)
+
+
 def same(a: Array, b: Array, slack: Number = 0, bits: int = AGREE) -> Array:
     """Which exact numbers agree to `bits` bits, or to within `slack`. NaN agrees with NaN."""
     mp = now.mp

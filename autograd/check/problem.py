@@ -5,78 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from inspect import Parameter, signature
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .. import backprop
 from ..mode import switch
 from ..node import Node, Record, data_of, topological_order
-from ..op import Op
 from ..operand import Array, Number, Operand, Shape, as_operand, dtype_of, peek, quiet, shape_of
 from ..ops.matmul import linear, matmul
 from ..ops.shapes import reshape, stack
 from ..tensor import Tensor
-from ..tree import leaves, rebuild
+from ..tree import rebuild
 from ..value import Value
+from .arguments import Input, Slot, read, walk
 from .isolation import Isolation
 from .standins import StandIn
-
-
-class Input(NamedTuple):
-    """Something to differentiate for: an array, and the nodes that the function gets it as."""
-
-    name: str
-    array: Array
-    form: Literal["tensor", "value", "values"]
-    originals: Sequence[Any] = ()  # what the caller passed: one item for each node
-
-
-class _Slot(NamedTuple):
-    """Stands in the arguments for an input, or for a module whose parameters are inputs."""
-
-    number: int | dict[str, Any]
-    like: Any
-
-
-def _is_grid(x: Any) -> bool:
-    """Whether x is a rectangular list of single numbers, which counts as one array."""
-    if type(x) not in (list, tuple) or not (items := leaves(x)):
-        return False
-    if not all(isinstance(item, int | float | np.number | Value) for item in items):
-        return False
-    return all(type(item) is int for item in np.array(rebuild(x, [0] * len(items)), object).flat)
-
-
-def walk(visit: Callable[[str, Any], Any], tree: Any, name: str) -> Any:
-    """The same nesting, with `visit(name, item)` in place of each array, number or other item."""
-    if isinstance(tree, dict):
-        return {key: walk(visit, item, f"{name}[{key!r}]") for key, item in tree.items()}
-    if not isinstance(tree, list | tuple) or isinstance(tree, _Slot) or _is_grid(tree):
-        return visit(name, tree)
-    items = [walk(visit, item, f"{name}[{i}]") for i, item in enumerate(tree)]
-    return items if isinstance(tree, list) else getattr(tree, "_make", tuple)(items)
-
-
-def name_of(function: Any) -> str:
-    """What a report calls a function; empty if it has no name."""
-    while isinstance(function, partial):
-        function = function.func
-    name = getattr(function, "__name__", type(function).__name__).replace("<lambda>", "")
-    module = str(getattr(function, "__module__", "")).removeprefix("autograd.")
-    ours = module in ("fused", "composed") and not isinstance(function, Op)  # not a user's own op
-    return f"{module}.{name}" if ours else name
-
-
-def _parameter_names(function: Any, count: int) -> list[str]:
-    try:
-        parameters = list(signature(function).parameters.values())
-    except (TypeError, ValueError):  # a built-in
-        parameters = []
-    names = [p.name for p in parameters if p.kind <= Parameter.POSITIONAL_OR_KEYWORD]
-    return [*names, *(f"x{i}" if count > 1 else "x" for i in range(len(names), count))][:count]
 
 
 @dataclass(frozen=True)
@@ -91,40 +36,11 @@ class Problem:
     order: int = 0  # how many times it has been differentiated
 
     @classmethod
-    def of(cls, function: Any, args: Sequence[Any], kwargs: dict[str, Any], who: str) -> Problem:
-        if not callable(function):
-            raise TypeError(f"{who}: expected a function, got {type(function).__name__}")
-        inputs: list[Input] = []
-
-        def take(name: str, x: Any) -> Any:
-            if hasattr(x, "named_parameters"):
-                parts = {key: take(f"{name}.{key}", p) for key, p in x.named_parameters()}
-                return _Slot(parts, x)
-            if isinstance(x, np.ndarray) and x.dtype.kind == "O" and _is_grid(x.tolist()):
-                x = x.tolist()
-            if _is_grid(x) and any(isinstance(item, Value) for item in leaves(x)):
-                array = np.array(rebuild(x, [float(peek(item)) for item in leaves(x)]))
-                inputs.append(Input(name, array, "values", leaves(x)))
-            elif isinstance(x, Node) and not x.requires_grad:
-                return x
-            elif isinstance(x, float | Node) or hasattr(x, "__array__") or _is_grid(x):
-                array = np.array(peek(as_operand(x, f"{who}: {name}")), order="C")
-                if array.dtype.kind != "f":
-                    return x
-                array = array.astype(np.float32 if array.itemsize <= 4 else float)
-                form: Any = "value" if isinstance(x, float | Value) else "tensor"
-                inputs.append(Input(getattr(x, "_label", None) or name, array, form, [x]))
-            else:
-                return x
-            return _Slot(len(inputs) - 1, x)
-
-        names = _parameter_names(function, len(args))
-        slots = [walk(take, arg, name) for arg, name in zip(args, names, strict=True)]
-        if not inputs:
-            raise TypeError(
-                f"{who}: no argument holds floats, so there is nothing to differentiate. "
-                "Integers count as labels or sizes: write 2.0 for 2"
-            )
+    def of(
+        cls, function: Any, args: Sequence[Any], kwargs: dict[str, Any], who: str, own: bool = False
+    ) -> Problem:
+        """With `own`, a function that is a module has its parameters among the inputs."""
+        slots, inputs = read(function, args, kwargs, who, own)
         return cls(function, slots, kwargs, inputs, len(inputs))
 
     def derivative(self, seeds: Sequence[Array]) -> Problem:
@@ -139,10 +55,12 @@ class Problem:
         """One item for each input, nested as the arguments are, with None for the rest."""
 
         def item(name: str, slot: Any) -> Any:
-            if not isinstance(slot, _Slot):
+            if not isinstance(slot, Slot):
                 return None
             number = slot.number
-            return walk(item, number, name) if isinstance(number, dict) else items[number]
+            if isinstance(number, dict):
+                return walk(item, number, name)
+            return items[number] if slot.place is None else float(items[number][slot.place])
 
         return tuple(walk(item, arg, "") for arg in self.args)
 
@@ -252,7 +170,7 @@ class Call:
         return nodes
 
     def _argument(self, _: str, slot: Any) -> Any:
-        if not isinstance(slot, _Slot):
+        if not isinstance(slot, Slot):
             return slot
         if isinstance(slot.number, dict):
             return slot.like
@@ -313,8 +231,9 @@ class Call:
     @staticmethod
     def _lift_constants(record: Record | None, kind: type[StandIn]) -> None:
         """Keep a rule from doing part of its arithmetic (1 - t, say) in floats."""
-        if record is not None and isinstance(record.out, Operand):
-            record.values[:] = map(kind.constant, record.values)  # type: ignore[index]
+        # The engine's own links between nodes keep their values in a tuple, and have no constants.
+        if record and isinstance(record.out, Operand) and isinstance(record.values, list):
+            record.values[:] = map(kind.constant, record.values)
 
 
 def float_type(arrays: Sequence[Number]) -> np.dtype[Any]:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..operand import Array, Number, as_operand
+from .arguments import walk
 from .precision import FLOOR, MOST, Unavailable, lift, now, precision, rounded, settle
-from .problem import Call, Problem, walk
-from .sampling import Deferred, Plan, fitting, summed_only, touched
+from .problem import Call, Problem
+from .sampling import Deferred, Plan, fitting, require_few, summed_only, touched
 from .standins import Exact, custom, entries_of
 
 WHOLE = 20_000  # operations up to which `compare` and `gradcheck` compute every entry exactly
@@ -119,7 +120,7 @@ class Sampled(Referee):
         if not any(map(len, self.places[len(seeds) :])):
             raise Unavailable("each gradient entry depends on too many others for exact arithmetic")
         most = max(map(len, self.places))
-        _, count = fitting(lambda n: self._plan([p[:n] for p in self.places]), most)
+        count = fitting(lambda n: self._plan([p[:n] for p in self.places]), most)
         self.places = [p[:count] for p in self.places]
 
     def _plan(self, places: Sequence[Array]) -> Plan:
@@ -158,8 +159,7 @@ def referees(
     now.rounded = False
     if max(problem.work for problem in problems) <= WHOLE:
         return [Whole(problem, seeds) for problem in problems]
-    if max(len(problem.floats.nodes) for problem in problems) > 500:
-        raise Unavailable("the graph has too many nodes for exact arithmetic")
+    require_few(max(len(problem.floats.nodes) for problem in problems))
     found: list[Referee] = []
     for problem in problems:
         found.append(Sampled(problem, seeds, found[-1].places if found else candidates()))

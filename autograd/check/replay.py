@@ -10,10 +10,10 @@ from ..node import Node, Record
 from ..operand import Array, Number, peek, shape_of
 from ..ops import elementwise as e
 from .accuracy import errors, half_the_digits, relative_errors
-from .precision import Unavailable, rounded, settle
+from .precision import rounded, settle
 from .problem import uneven, work_of
 from .referee import WHOLE, suspects
-from .sampling import Deferred, Plan
+from .sampling import Deferred, Plan, require_few
 from .standins import Exact, StandIn, entries_of
 
 
@@ -119,8 +119,7 @@ def _all_entries(order: Sequence[Node], nodes: list[Node]) -> dict[Node, tuple[A
 
 def _likely_entries(order: Sequence[Node]) -> dict[Node, tuple[Array, Array]]:
     """In a large graph, the entries at which a sum, a difference or a log cancels most."""
-    if len(order) > 500:
-        raise Unavailable("the graph has too many nodes for exact arithmetic")
+    require_few(len(order))
     gradients, wanted = pulled(order[-1]), {}
     for node in order:
         record = node._record

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..operand import peek, quiet
+from .arguments import name_of
 from .differences import FloatDifferences, Slopes
 from .findings import Finding, Findings, examine, float_loss
-from .problem import Problem, name_of, require_repeatable
+from .problem import Problem, require_repeatable
 from .report import Report, Table, apart, entry, number
 
 ORDINALS = ("gradient", "second derivative", "third derivative")
@@ -234,11 +235,12 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1, **kwargs: Any) 
 
     The rules run in exact arithmetic and are held against differences of the forward pass, so
     there is no tolerance to tune: a wrong gradient fails however small it is. Floats in `args` are
-    differentiated. The report is true if all is right, and otherwise says what is wrong.
+    differentiated, and so are the parameters of an `f` that is a module. The report is true if all
+    is right, and otherwise says what is wrong.
     """
     if not isinstance(order, int | np.integer) or order < 1:
         raise ValueError(f"gradcheck: order must be a whole number from 1 up, got {order!r}")
-    problem = Problem.of(f, args, kwargs, "gradcheck")
+    problem = Problem.of(f, args, kwargs, "gradcheck", own=True)
     require_repeatable(problem, "gradcheck")
     orders = [examine(problem)]
     while len(orders) < order and not orders[-1].wrong and not _why_unchecked(orders[0]):

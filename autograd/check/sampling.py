@@ -14,14 +14,14 @@ import numpy as np
 
 from ..op import Op, Params
 from ..operand import Array, Number, Shape, quiet, shape_of
-from ..ops import elementwise as e
-from ..ops import reductions
+from ..ops import elementwise as e, reductions
 from ..ops.matmul import matmul
 from .kernels import MOVES, SCATTERS, WHOLE, compute, destinations, numeric
 from .precision import Unavailable, lift, now
 from .standins import StandIn, is_plain_float
 
 BUDGET = 40_000  # exact operations that one pass may take
+MOST_NODES = 500  # in a graph that is sampled
 
 _births = itertools.count()
 
@@ -145,6 +145,12 @@ def _multiplied(x: Deferred, op: Op, wanted: Array) -> Step:
     ).ravel()
 
 
+def require_few(nodes: int) -> None:
+    """Sampling saves entries, not nodes: refuse a graph of too many."""
+    if nodes > MOST_NODES:
+        raise Unavailable("the graph has too many nodes for exact arithmetic")
+
+
 def _too_large() -> Unavailable:
     return Unavailable("even one entry depends on too many others for exact arithmetic")
 
@@ -231,11 +237,12 @@ class Plan:
         return [lift(read(x, wanted)) for x, wanted in self.requests]
 
 
-def fitting(build: Callable[[int], Plan], most: int) -> tuple[Plan, int]:
-    """The plan for as many entries as the budget allows, and their number."""
+def fitting(build: Callable[[int], Plan], most: int) -> int:
+    """For how many entries, up to `most`, a plan stays within the budget."""
     while True:
         try:
-            return build(most), most
+            build(most)
+            return most
         except Unavailable:
             if most <= 1:
                 raise

@@ -270,3 +270,70 @@ def test_bad_input():
 def test_a_failing_assert_shows_the_reason():
     with pytest.raises(AssertionError, match="sign is flipped"):
         assert ag.gradcheck(flipped, 13.0)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_module_is_checked_for_its_parameters_too(sign):
+    scale = custom_op(lambda x, w: x * w, lambda g, _, x, w: g * w, lambda g, _, x, w: sign * g * x)
+
+    class Scale(nn.Module):
+        def __init__(self):
+            self.gain = nn.Parameter(np.ones(5))
+
+        def forward(self, signal):
+            return scale(signal, self.gain)
+
+    model = Scale()
+    report = ag.gradcheck(model, X)
+    assert report.fault == (None if sign == 1 else "sign")
+    assert ("every entry (10)" if sign == 1 else "At gain[0]") in str(report)
+    assert model.gain.grad is None
+
+
+def test_a_module_that_takes_only_integers():
+    assert "every entry (6)" in str(ag.gradcheck(nn.Embedding(3, 2), [0, 2, 2]))
+
+
+def test_a_modules_arguments_have_the_names_of_its_forward():
+    report = ag.compare(nn.CrossEntropyLoss(), nn.CrossEntropyLoss(fused=False), Z, [0, 2, 1, 1])
+    assert [q.name for q in report.quantities] == ["value", "grad logits"]
+
+
+def test_pytorchs_way_to_call_it_is_explained():
+    with pytest.raises(TypeError, match="one by one"):
+        ag.gradcheck(lambda a, b: a @ b, (A, B))
+    with pytest.raises(TypeError, match="no tolerance"):
+        ag.gradcheck(lambda a: a * a, A, atol=1e-4)
+    with pytest.raises(TypeError, match="Pass the numbers, or the model"):
+        ag.gradcheck(lambda: Tensor(A).sum())
+
+
+def test_the_second_derivative_of_a_layer_is_checked_exactly():
+    report = ag.gradcheck(nn.Linear(3, 2), Z, order=2)
+    assert report.ok and report.method == "exact"
+
+
+def test_a_gradient_that_cancels_to_zero_has_no_digits_to_lose():
+    nn.manual_seed(0)  # the mean that BatchNorm1d takes away holds the bias
+    model = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Tanh())
+    report = ag.gradcheck(model, Z)
+    assert report.ok and "digits" not in str(report)
+    report = ag.compare(lambda m: m(Z), lambda m: m(Z), model)
+    (bias,) = (q for q in report.quantities if q.name == "grad m.0.bias")
+    assert report.ok and list(bias.exact) == [0, 0, 0]
+
+
+def test_the_many_values_of_a_scalar_network_are_one_input():
+    nn.manual_seed(0)
+    model, x = nn.scalar.MLP(2, [6, 1]), [1.0, 2.0]
+    assert "every entry (27)" in str(ag.gradcheck(model, x))
+    report = ag.compare(lambda m: m(x), lambda m: m(x), model)
+    assert [q.name for q in report.quantities] == ["value", "grad m.parameters()"]
+
+    double = custom_op(lambda b: b, lambda g, out, b: 2 * g)
+    report = ag.gradcheck(lambda m: m(x) + double(m.parameters()[-1]), model)
+    assert not report.ok and "m.parameters()[24]" in report.verdict
+
+    (exact,) = ag.exact(lambda m: m(x), model).gradients
+    model(x).backward()
+    assert exact == pytest.approx({name: p.grad for name, p in model.named_parameters()})
