@@ -1,8 +1,10 @@
 """The engine's activation functions as modules, to go in a `Sequential`."""
 
+from typing import Never
+
 import autograd as ag
 
-from .inputs import Number, floats, ndim_of
+from .inputs import Number, floats, ndim_of, refuse_data
 from .module import Module
 
 
@@ -11,13 +13,22 @@ class ReLU(Module):
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        refuse_data(type(self), inplace)
 
     def forward(self, x: Number) -> Number:
         """max(x, 0)."""
         return ag.relu(x)
 
 
-class Tanh(Module):
+class _WithoutSettings(Module):
+    def __init__(self, *mistaken: Never) -> None:
+        super().__init__()
+        refuse_data(type(self), *mistaken)
+        if mistaken:
+            raise TypeError(f"{type(self).__name__} takes no arguments")
+
+
+class Tanh(_WithoutSettings):
     """Squashes each entry into (-1, 1)."""
 
     def forward(self, x: Number) -> Number:
@@ -25,7 +36,7 @@ class Tanh(Module):
         return ag.tanh(floats(x, "Tanh"))
 
 
-class Sigmoid(Module):
+class Sigmoid(_WithoutSettings):
     """Squashes each entry into (0, 1)."""
 
     def forward(self, x: Number) -> Number:
@@ -36,6 +47,7 @@ class Sigmoid(Module):
 class _AlongAxis(Module):
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
+        refuse_data(type(self), dim)
         self.dim = dim
 
     def _axis(self, x: Number) -> int:

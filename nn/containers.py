@@ -63,6 +63,8 @@ class Sequential(ModuleList):
         if len(modules) == 1 and isinstance(modules[0], Mapping):
             for name, module in modules[0].items():
                 self._put(name, module)
+        elif len(modules) == 1 and isinstance(modules[0], list | tuple):
+            raise TypeError("Sequential: unpack the list of modules, as in nn.Sequential(*layers)")
         else:
             self.extend(modules)
 

@@ -22,6 +22,11 @@ def save(state_dict: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
         raise TypeError(f"save: expected model.state_dict(), got {type(state_dict).__name__}")
     arrays = {}
     for name, data in state_dict.items():
+        if isinstance(data, Mapping):
+            raise TypeError(
+                f"save: {name!r} holds a dict, and a file holds only named arrays. "
+                "Save each state_dict() in a file of its own"
+            )
         data = data.data if isinstance(data, Leaf) else ag.as_operand(data, f"save: {name!r}")
         arrays[name] = np.asarray(data, order="C")  # safetensors ignores strides
     content = safetensors.numpy.save(arrays)

@@ -40,3 +40,10 @@ def count(n: Any, name: str) -> int:
     if n < 1:
         raise ValueError(f"{name} must be at least 1, got {n}")
     return operator.index(n)
+
+
+def refuse_data(module: type, *settings: object, call: str = "x") -> None:
+    """Refuse `nn.ReLU(x)`, which would make a module and drop x, for `nn.ReLU()(x)`."""
+    if any(isinstance(x, list | ag.Tensor | ag.Value) or shape_of(x) for x in settings):
+        name = module.__name__
+        raise TypeError(f"{name} is a module. Make one, and then call it: nn.{name}()({call})")

@@ -7,7 +7,7 @@ import numpy as np
 
 import autograd as ag
 
-from .inputs import Number, count, floats, shape_of
+from .inputs import Number, count, floats, refuse_data, shape_of
 from .module import Module, Parameter
 from .seeding import generator, masks
 
@@ -104,6 +104,7 @@ class Dropout(Module):
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
+        refuse_data(type(self), p)
         if not 0 <= p <= 1:
             raise ValueError(f"Dropout: p must be between 0 and 1, got {p}")
         self.p = float(p)
@@ -125,6 +126,7 @@ class Flatten(Module):
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
+        refuse_data(type(self), start_dim)
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, x: Number) -> Number:

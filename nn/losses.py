@@ -4,12 +4,14 @@ A prediction of shape (N, 1) and a target of shape (N,) are matched row by row, 
 Class scores have their classes on axis 1, as in PyTorch.
 """
 
+from typing import Any, Self
+
 import numpy as np
 
 import autograd as ag
 from autograd import targets
 
-from .inputs import Number, floats, ndim_of, shape_of
+from .inputs import Number, floats, ndim_of, refuse_data, shape_of
 from .module import Module
 
 NO_LABEL = -(2**62)  # an `ignore_index` for a loss that ignores nothing
@@ -19,6 +21,11 @@ class Loss(Module):
     """What the losses share: a reduction, and weights kept as buffers."""
 
     weight: Number
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if cls.__module__ == __name__:  # a user's subclass may well take an array second
+            refuse_data(cls, *args[1:2], call="prediction, target")
+        return super().__new__(cls)
 
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__()

@@ -22,7 +22,7 @@ class Optimizer:
 
     def __init__(self, params: Iterable[Leaf], lr: float) -> None:
         name = type(self).__name__
-        if isinstance(params, Leaf) or hasattr(params, "parameters"):
+        if isinstance(params, Leaf) or callable(params):  # a model, or its uncalled method
             raise TypeError(f"{name}: pass a list of parameters, such as model.parameters() or [w]")
         params = list(params)
         if not params:

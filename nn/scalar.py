@@ -30,7 +30,7 @@ class _OnScalars(Module):
                 return [self(row) for row in x]
             # A layer with one output gives a bare Value, which the next layer may be given.
             items = x if np.iterable(x) else [x]
-            x = [float(v) if isinstance(v, (int, np.number)) else v for v in items]
+            x = [float(v) if issubclass(type(v), (int, np.number)) else v for v in items]
         return super().__call__(x)
 
 
@@ -39,6 +39,11 @@ class Neuron(_OnScalars):
 
     def __init__(self, nin: int, nonlin: bool = True) -> None:
         super().__init__()
+        if nonlin not in (True, False):  # "tanh" would pass for True, and give a ReLU
+            raise ValueError(
+                f"Neuron: nonlin is True (a ReLU) or False, got {nonlin!r}. For another "
+                "activation, pass False and apply it to the result"
+            )
         self.w = [ag.Value(random.uniform(-1, 1)) for _ in range(count(nin, "Neuron: nin"))]
         self.b = ag.Value(0.0)
         self.nonlin = nonlin
@@ -81,6 +86,8 @@ class MLP(_OnScalars):
 
     def __init__(self, nin: int, nouts: Sequence[int]) -> None:
         super().__init__()
+        if not np.iterable(nouts):
+            raise TypeError(f"MLP: nouts is a list of layer sizes, such as [4, 1]; got {nouts!r}")
         self.layers = [
             Layer(a, b, nonlin=i < len(nouts))
             for i, (a, b) in enumerate(pairwise([nin, *nouts]), start=1)

@@ -11,7 +11,7 @@ import autograd as ag
 from . import losses
 from .dataset import Dataset, batches
 from .inputs import Number, shape_of
-from .module import Module
+from .module import Leaf, Module
 
 LossFunction: TypeAlias = Callable[[Number, Number], Number]
 
@@ -30,7 +30,12 @@ def score(model: Module, loss: LossFunction, data: Dataset, name: str) -> tuple[
         except Exception as error:
             error.add_note(f"in rows {rows.start} to {rows.stop - 1} of the {name} data")
             raise
-        if not hasattr(value, "item") or np.prod(shape_of(value)) != 1:
+        if not isinstance(value, Leaf):
+            raise ValueError(
+                f"fit: the loss must give a Tensor or a Value, got a {type(value).__name__}. "
+                "Plain numbers, as from .item() or .data, have no gradient"
+            )
+        if np.prod(shape_of(value)) != 1:
             raise ValueError(
                 "fit: the loss must give one number for a batch, as reduction='mean' does; "
                 f"got a {type(value).__name__} of shape {shape_of(value)}"

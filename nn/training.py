@@ -1,6 +1,7 @@
 """`fit`: the usual training loop."""
 
 import math
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -59,8 +60,6 @@ def fit(
     An interrupt (Ctrl-C) ends the training with a warning, and the history so far is returned.
     A loss or a gradient that is not finite raises `NotFiniteError` before it reaches the weights.
     """
-    from tqdm import tqdm
-
     if isinstance(loss, type) or not callable(loss):
         raise TypeError(f"fit: loss must be a loss such as nn.CrossEntropyLoss(), got {loss!r}")
     epochs, batch_size = count(epochs, "fit: epochs"), count(batch_size, "fit: batch_size")
@@ -84,7 +83,7 @@ def fit(
     needs_two_rows = any(isinstance(module, BatchNorm1d) for module in model.modules())
     slices = batches(len(train.x), batch_size, smallest=2 if needs_two_rows else 1)
     shares = [rows_behind(loss, rows.stop - rows.start) / len(train.x) for rows in slices]
-    bar = tqdm(total=epochs * len(slices), unit="batch", disable=not progress)
+    bar = _progress_bar(epochs * len(slices), progress)
     try:
         for epoch in range(1, epochs + 1):
             start = time.perf_counter()
@@ -114,6 +113,18 @@ def fit(
             f"fit: interrupted after {len(history.loss)} of {epochs} epochs", stacklevel=2
         )
     return history
+
+
+def _progress_bar(steps: int, shown: bool) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(
+        total=steps,
+        disable=not shown,
+        # A notebook paints stderr red, as if something had gone wrong, and wraps a long line.
+        file=sys.stdout if "ipykernel" in sys.modules else sys.stderr,
+        bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
+    )
 
 
 class _Spoilt(Exception):

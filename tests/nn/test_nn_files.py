@@ -73,3 +73,9 @@ def test_missing_files_and_folders_are_named(tmp_path):
         nn.save({}, tmp_path / "absent" / "w")
     with pytest.raises(OSError, match="is not a file"):
         nn.save({}, tmp_path)
+
+
+def test_a_checkpoint_of_several_dicts_is_refused(tmp_path):
+    with pytest.raises(TypeError, match="'model' holds a dict"):
+        nn.save({"model": nn.Linear(2, 2).state_dict(), "epoch": 3}, tmp_path / "w")
+    assert not os.listdir(tmp_path)

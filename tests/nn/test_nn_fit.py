@@ -1,4 +1,5 @@
 import copy
+import sys
 
 import numpy as np
 import pandas as pd
@@ -211,11 +212,17 @@ def test_bad_input_is_named_and_changes_nothing(jit, options, error, message):
     assert model.training
 
 
-def test_the_progress_bar(capsys):
+@pytest.mark.parametrize("notebook", [False, True])
+def test_the_progress_bar(capsys, monkeypatch, notebook):
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    if not notebook:
+        monkeypatch.delitem(sys.modules, "ipykernel")
     fit(classifier())
     assert capsys.readouterr() == ("", "")
     history = fit(classifier(), validation=(X, Y), progress=True)
-    last = capsys.readouterr().err.split("\r")[-1]
+    out, err = capsys.readouterr()
+    assert not (err if notebook else out)
+    last = (out + err).split("\r")[-1]
     assert "epoch 3/3: 100%" in last
     assert f"val_loss={history.val_loss[-1]:.4g}" in last
 
@@ -230,3 +237,8 @@ def test_the_history_plots_itself():
     assert curves == [history.loss, history.val_loss, history.val_accuracy]
     assert history._repr_png_().startswith(b"\x89PNG")
     assert repr(nn.History([0.5], interrupted=True)) == "History(epochs=1, loss=0.5, interrupted)"
+
+
+def test_a_loss_that_has_left_the_graph():
+    with pytest.raises(ValueError, match="have no gradient"):
+        fit(classifier(), loss=lambda z, y: np.mean(z.data**2))

@@ -231,3 +231,18 @@ def test_a_new_learning_rate_is_followed_without_tracing_again(run, jit, capsys)
 def test_bad_settings_are_refused(make, error, message):
     with pytest.raises(error, match=message):
         make(ag.Tensor([1.0, 2.0]))
+
+
+@pytest.mark.parametrize("x", [ROWS, ROWS.tolist(), ag.Tensor(ROWS), ag.Value(1.0)])
+def test_a_class_that_is_called_on_data_says_to_make_a_module_first(x):
+    for layer in (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.Softmax, nn.LogSoftmax, nn.Flatten, nn.Dropout):
+        with pytest.raises(TypeError, match=rf"nn.{layer.__name__}\(\)\(x\)"):
+            layer(x)
+    for loss in (nn.MSELoss, nn.CrossEntropyLoss, nn.BCELoss, nn.MultiMarginLoss):
+        with pytest.raises(TypeError, match=r"\(\)\(prediction, target\)"):
+            loss(x, x)
+
+
+def test_an_optimiser_that_is_given_the_method_for_its_result():
+    with pytest.raises(TypeError, match=r"model.parameters\(\)"):
+        nn.optim.SGD(nn.Linear(1, 1).parameters)

@@ -184,9 +184,11 @@ def test_sequential_is_like_a_list():
     assert list(model) == [a, tanh, c]
     assert list(nn.Sequential({"out": c}).state_dict()) == ["out.weight", "out.bias"]
     assert list(nn.ModuleList([a, b, c])[2:].state_dict()) == ["0.weight", "0.bias"]
-    for mistake in (nn.ReLU, ag.relu, [a]):
+    for mistake in (nn.ReLU, ag.relu):
         with pytest.raises(TypeError, match="not a module"):
             nn.Sequential(mistake)
+    with pytest.raises(TypeError, match="unpack the list"):
+        nn.Sequential([a])
 
 
 def test_a_compiled_model_follows_its_mode_and_its_weights(run):
@@ -216,3 +218,9 @@ def test_importing_nn_is_light_and_finds_its_own_engine(tmp_path):
 
 def test_importing_nn_after_another_autograd_says_what_to_write(tmp_path):
     assert "from glassgrad import autograd, nn" in python("import autograd, nn", tmp_path).stderr
+
+
+def test_a_good_load_does_not_read_as_a_failure():
+    model = nn.Linear(1, 1)
+    assert repr(model.load_state_dict(model.state_dict())) == "<All keys matched>"
+    assert "missing_keys=['weight', 'bias']" in repr(model.load_state_dict({}, strict=False))

@@ -72,3 +72,10 @@ def test_fit_trains_it(jit, outputs, loss):
     optimizer = nn.optim.Adam(model.parameters(), lr=0.1)
     options = {"epochs": 50, "validation": (XS, labels), "jit": jit, "progress": False}
     assert nn.fit(model, XS, labels, loss(), optimizer, **options).val_accuracy[-1] == 1
+
+
+def test_mistaken_settings_are_refused():
+    with pytest.raises(ValueError, match="nonlin is True"):
+        nn.scalar.Layer(2, 2, nonlin="tanh")
+    with pytest.raises(TypeError, match="list of layer sizes"):
+        nn.scalar.MLP(3, 4)
