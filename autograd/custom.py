@@ -35,7 +35,7 @@ def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -
         raise TypeError(f"{title}: custom_op takes a forward function, then a rule for each input")
 
     def checked_forward(*inputs: Number, **params: Any) -> Number:
-        out = as_operand(_run(forward, inputs, params), title)
+        out = as_operand(_run(forward, inputs, params, title), title)
         if isinstance(out, Node) and not any(isinstance(x, Node) for x in inputs):
             raise TypeError(f"{title}: its forward uses a node that is not one of its inputs")
         floats = [dtype_of(x) for x in inputs if dtype_of(x).kind == "f"]
@@ -46,7 +46,7 @@ def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -
     def checked(position: int, rule: Kernel) -> Kernel:
         def checked_rule(g: Number, out: Number, *inputs: Number, **params: Any) -> Number:
             about = f"{title}: the rule for input {position}"
-            part = as_operand(_run(rule, (g, out, *inputs), params), about)
+            part = as_operand(_run(rule, (g, out, *inputs), params, about), about)
             got, wanted = shape_of(part), shape_of(inputs[position])
             if got != wanted and not _broadcasts(part, position, inputs, out):
                 raise ValueError(f"{about} returned shape {got}; that input has shape {wanted}")
@@ -55,6 +55,7 @@ def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -
 
         return checked_rule
 
+    checked_forward.__wrapped__ = forward  # type: ignore[attr-defined]  # for its inputs' names
     checked_rules = [rule and checked(position, rule) for position, rule in enumerate(rules)]
     op = _Custom(title, checked_forward, *checked_rules, kind="custom", doc=forward.__doc__)
     op.__module__ = getattr(forward, "__module__", "__main__")  # where pickle looks for it
@@ -74,13 +75,14 @@ def _broadcasts(part: Number, position: int, inputs: Sequence[Number], out: Numb
     return False
 
 
-def _run(function: Kernel, operands: Sequence[Number], params: dict[str, Any]) -> Number:
+def _run(function: Kernel, operands: Sequence[Number], params: dict[str, Any], name: str) -> Number:
     def guarded(*inputs: Number) -> Number:
         # NumPy's floats give inf and NaN where Python's raise; but they would promote float32.
         if not any(type(x) is np.ndarray for x in inputs):
             inputs = tuple(np.float64(x) if type(x) is float else x for x in inputs)
         return function(*map(_read_only, inputs), **params)
 
+    guarded.__name__ = name
     special = [x for x in operands if isinstance(x, Operand)]
     if not special:
         return guarded(*operands)

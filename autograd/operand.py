@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import reprlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
@@ -101,7 +102,9 @@ def as_operand(x: object, name: str) -> Number:
         return as_operand(array.tolist(), name)
     for item in array.flat:  # mixed pandas columns, fractions and huge integers arrive as objects
         if isinstance(item, str | bytes | np.complexfloating) or not hasattr(item, "__float__"):
-            raise TypeError(f"{name}: expected real numbers, got {item!r} ({type(item).__name__})")
+            raise TypeError(
+                f"{name}: expected real numbers, got {reprlib.repr(item)} ({type(item).__name__})"
+            )
     return array.astype(float)
 
 

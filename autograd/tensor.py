@@ -167,6 +167,10 @@ class Tensor(Node, ArrayMethods):
             self._grad = self._grad + gradient if adds else gradient
             self._grad_shared = True
 
+    def tolist(self) -> Any:
+        """The entries as nested lists of Python numbers."""
+        return data_of(self).tolist()
+
     def __iter__(self) -> Iterator[Tensor]:
         # One snapshot for the whole loop, if the data is on loan, and not one for each row.
         whole = backprop.as_it_was(self, data_of(self)) if self._tracked else self.detach()

@@ -321,3 +321,10 @@ def test_a_node_can_be_compared_with_anything(node):
     assert x not in [None, "auto", object(), 2]
     assert x == 1
     assert {x: "found"}[x] == "found"
+
+
+def test_plain_numbers_for_printing():
+    assert round(Value(2.567), 1) == 2.6
+    assert Tensor([[1.0, 2.0]]).tolist() == [[1.0, 2.0]]
+    with pytest.raises(TypeError, match="keepdims must be"):
+        Tensor([[1.0, 2.0]]).sum(0, np.float32)

@@ -5,8 +5,7 @@ NumPy computes it without the engine. Steps keep their results of modest size.
 """
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose
 
 import autograd as ag
