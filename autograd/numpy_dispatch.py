@@ -18,6 +18,7 @@ UFUNCS: dict[Any, Kernel] = {
     for op in vars(module).values()
     if isinstance(op, Op) and isinstance(op.forward, np.ufunc)
 } | {
+    np.power: elementwise.power,
     np.positive: lambda x: x,
     np.square: lambda x: x * x,
     np.reciprocal: lambda x: 1 / x,

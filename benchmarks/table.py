@@ -17,15 +17,19 @@ class Section(NamedTuple):
 
 NET = [2, 16, 16, 1]
 SCALAR = [["net", NET, 1], ["net", NET, 10], ["net", NET, 100], ["pendulum", 500]]
-SCALAR_2 = []
+SCALAR_2 = [["net", [5, 9, 7, 1], 24], ["springs", 60]]
 SMALL = [
     [[4, 8, 3], 8, "ReLU", "float32"],
     [[2, 16, 16, 2], 100, "ReLU", "float32"],
     [[64, 32, 10], 32, "ReLU", "float32"],
 ]
-SMALL_2 = []
+SMALL_2 = [
+    [[13, 21, 5], 19, "Tanh", "float64"],
+    [[30, 24, 12, 2], 64, "Sigmoid", "float32"],
+    [[100, 50, 26], 16, "Tanh", "float32"],
+]
 LARGE = [[[784, 128, 10], 128, "ReLU", "float32"], [[784, 512, 512, 10], 512, "ReLU", "float32"]]
-LARGE_2 = []
+LARGE_2 = [[[600, 300, 100, 20], 256, "Tanh", "float32"], [[400, 400, 30], 200, "ReLU", "float64"]]
 LOSSES = [
     ["classes", [32, 10], "float32"],
     ["classes", [4096, 10], "float32"],
@@ -33,7 +37,12 @@ LOSSES = [
     ["classes", [512, 32000], "float32"],
     ["binary", [1000, 1000], "float32"],
 ]
-LOSSES_2 = []
+LOSSES_2 = [
+    ["classes", [200, 37], "float64"],
+    ["classes", [20000, 3], "float32"],
+    ["classes", [100, 5003], "float64"],
+    ["binary", [3000, 50], "float64"],
+]
 
 FIT = [[[64, 32, 10], 1437, 32]]
 
@@ -50,7 +59,9 @@ SECTIONS = [
         6,
         3.5,
     ),
-    Section("nn.scalar.MLP", "mlp", {"micrograd": "mlp"}, [[NET, 100]], [], least=30),
+    Section(
+        "nn.scalar.MLP", "mlp", {"micrograd": "mlp"}, [[NET, 100]], [[[8, 20, 1], 60]], least=30
+    ),
     Section("Values under jit", "operators_jit", MICROGRAD, [SCALAR[2]], least=1000),
     Section(
         "Scalar code under jit", "scalar_jit", {"casadi": "scalar_jit"}, SCALAR, SCALAR_2, 3, 1

@@ -7,6 +7,11 @@ from ..operand import Number, Operand
 
 BLOCK = 1 << 15  # entries
 
+# A graph's arrays are all freed at once, and glibc would hand that memory back to the system, only
+# to fault it in again page by page in the next step. It keeps up to twice the largest block that it
+# has seen freed; so show it one. The block is never touched, and costs nothing.
+np.empty(30 << 20, np.uint8)
+
 
 def by_rows(formula: Kernel, x: Number, *others: Number) -> Number:
     """`formula(x, *others)`, whose rows depend on the same rows of the inputs alone.

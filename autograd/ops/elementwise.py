@@ -21,6 +21,13 @@ def unchanged(g: Number, *_: Number, **__: Any) -> Number:
     return g
 
 
+def _power(a: Number, b: Number) -> Number:
+    if type(b) in PYTHON_NUMBERS and b in (3, 4) and dtype_of(a).kind == "f":
+        square = np.square(a)  # NumPy's general power is many times slower than multiplying
+        return square * (a if b == 3 else square)
+    return np.power(a, b)
+
+
 def _power_base_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
     # x ** 0 is constant, but b * a ** (b - 1) would be 0 * inf at a = 0.
     if type(b) in PYTHON_NUMBERS:
@@ -56,7 +63,7 @@ divide = Elementwise(
 )
 power: Op = Elementwise(
     "pow",
-    np.power,
+    _power,
     _power_base_rule,
     lambda g, out, a, b: times(out, g * log(_as_precise_as(out, a))),  # 0 ** y is constant
     scalar=math.pow,

@@ -26,9 +26,9 @@ def _ones(length: int, dtype: np.dtype[Any]) -> Array:
 def _sum(x: Number, axis: Shape, keepdims: Any) -> Number:
     if type(x) is not np.ndarray or x.dtype.kind != "f":
         return np.add.reduce(x, axis, keepdims=keepdims)
-    if x.ndim == 2 and axis == (1,) and x.shape[1] <= SHORT:
-        total = x.dot(_ones(x.shape[1], x.dtype))
-        return total[:, None] if keepdims else total
+    if x.ndim > 1 and axis == (x.ndim - 1,) and 0 < (width := x.shape[-1]) <= SHORT:
+        rows = x if x.ndim == 2 else x.reshape(-1, width)
+        return rows.dot(_ones(width, x.dtype)).reshape(x.shape[:-1] + (1,) * keepdims)
     if axis == (0,) and x.ndim <= 2 and len(x) <= 128:
         total = _ones(len(x), x.dtype).dot(x)
         return total[None] if keepdims else total

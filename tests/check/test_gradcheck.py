@@ -206,7 +206,7 @@ def test_an_op_outside_mpmath_is_checked_in_float64_and_says_so():
 def test_one_wrong_entry_among_thousands_is_found():
     z = np.linspace(-3, 3, 2500)
     z[-1] = 35
-    assert "x[2499] = 35" in ag.gradcheck(tail_flipped, z).verdict
+    assert "z[2499] = 35" in ag.gradcheck(tail_flipped, z).verdict
 
 
 def test_a_large_batch_is_sampled_and_still_catches_a_wrong_rule():
