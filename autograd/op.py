@@ -77,10 +77,12 @@ class Op:
         for x in operands:
             if type(x) is ndarray and x.dtype.kind in "fiub":
                 scalar = None
+            elif type(x) in PYTHON_NUMBERS:
+                continue
             elif isinstance(x, Operand):
                 if handler is None or x._rank > handler._rank:
                     handler, scalar = x, None
-            elif type(x) not in PYTHON_NUMBERS:
+            else:
                 scalar = None
                 if as_operand(x, self.name) is not x:
                     return self(*[as_operand(x, self.name) for x in operands], **params)

@@ -21,7 +21,7 @@ class Case(NamedTuple):
     wait: Callable = lambda result: None  # for an engine that runs asynchronously
 
 
-def seconds_per_run(case, budget=0.5):
+def seconds_per_run(case, budget=0.25):
     """The median over batches of at least 20 ms. The garbage collector stays on."""
 
     def batch(runs):

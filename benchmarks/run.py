@@ -6,7 +6,6 @@ python benchmarks/run.py "loss"     the sections whose titles match; prints only
 
 import json
 import re
-import statistics
 import subprocess
 import sys
 from collections import defaultdict
@@ -16,7 +15,7 @@ import numpy as np
 import report
 from table import GROWTH, SECTIONS
 
-ROUNDS = 3  # each engine runs this often, in turn with the others, and its median counts
+ROUNDS = 5  # each engine runs this often, in turn with the others, and its best round counts
 
 
 def measure(wanted, rounds):
@@ -34,7 +33,7 @@ def measure(wanted, rounds):
             )
             for key, result in zip(its_cases, json.loads(output), strict=True):
                 found[key].append(result)
-    return {key: (statistics.median(r[0] for r in runs), runs[0][1]) for key, runs in found.items()}
+    return {key: (min(r[0] for r in runs), runs[0][1]) for key, runs in found.items()}
 
 
 def rows_of(section, workloads, results):
