@@ -62,9 +62,9 @@ def _binary(op: Op) -> tuple[Callable[[Value, Any], Any], Callable[[Value, Any],
         if type(other) is Value:
             out._b = other
             out._y = y = other._data
-        elif isinstance(other, (float, int)):
+        elif type(other) is float or isinstance(other, (int, float)):
             out._b = None
-            out._y = y = float(other)
+            out._y = y = other if type(other) is float else float(other)
         else:
             return op(self, other)
         out._x = x = self._data
@@ -79,10 +79,10 @@ def _binary(op: Op) -> tuple[Callable[[Value, Any], Any], Callable[[Value, Any],
         return out
 
     def reflected(self: Value, other: Any) -> Any:
-        if switched or not isinstance(other, (float, int)):
+        if switched or not (type(other) is float or isinstance(other, (int, float))):
             return op(other, self)
         out = new(Value)
-        out._x = x = float(other)
+        out._x = x = other if type(other) is float else float(other)
         out._y = y = self._data
         try:
             out._data = kernel(x, y)

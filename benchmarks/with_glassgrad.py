@@ -1,3 +1,4 @@
+import os
 import statistics
 import subprocess
 import sys
@@ -144,7 +145,8 @@ def compile_scalars(*program):
 
 def import_beyond_numpy():
     script = "import numpy; from time import time; t = time(); import autograd; print(time() - t)"
-    runs = [subprocess.check_output([sys.executable, "-c", script]) for _ in range(7)]
+    cached = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as an installed package is
+    runs = [subprocess.check_output([sys.executable, "-c", script], env=cached) for _ in range(7)]
     return statistics.median(map(float, runs))
 
 
