@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..node import Node
-from ..operand import Array, peek
+from ..operand import Array, Number, peek
 from .precision import each, lift, now, rounded
 from .problem import Problem, float_type
 from .referee import suspects
@@ -63,7 +63,7 @@ class Quantity:
         return entry(self.name, self.results[0].shape, place)
 
     @cached_property
-    def _gaps(self) -> Array:
+    def _gaps(self) -> Number:
         a, b = (result.astype(float) for result in self.results)
         return np.where(
             (a == b) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(abs(a - b), nan=1e308)

@@ -157,7 +157,8 @@ def settle(compute: Callable[[], Array], reach: int = FLOOR) -> tuple[Array, int
             result = compute()
         large, small = now.large, now.small
         settled = before is not None and bool(same(result, before, bits=AGREE + 10).all())
-        deep = deep or (before is not None and not settled) or (small > 60 and (result == 0).any())
+        vanished = small > 60 and bool((result == 0).any())
+        deep = deep or (before is not None and not settled) or vanished
         needed = GUARD - 64 + min(large, reach) + (FLOOR if deep else 0)
         if not finite(result).all():  # perhaps log(1 - σ), with σ rounded to 1
             needed = max(needed, GUARD - 64 + large + small)

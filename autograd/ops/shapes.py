@@ -103,7 +103,7 @@ def moveaxis(x: Number, source: int, destination: int) -> Number:
     return transpose_op(x, axes=tuple(axes))
 
 
-def expand_dims(x: Number, axis: int | Sequence[int]) -> Number:
+def expand_dims(x: Number, axis: int | Shape) -> Number:
     """x with new axes of length 1."""
     return reshape(x, np.expand_dims(np.broadcast_to(0, shape_of(x)), axis).shape)
 
