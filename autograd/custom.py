@@ -9,7 +9,7 @@ from .node import Node
 from .op import Kernel, Op
 from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, dtype_of, shape_of
 from .ops.elementwise import absorb, astype
-from .snapshot import snapshot
+from .snapshot import read_only, snapshot
 from .tree import tree_map
 
 
@@ -80,17 +80,10 @@ def _run(function: Kernel, operands: Sequence[Number], params: dict[str, Any], n
         # NumPy's floats give inf and NaN where Python's raise; but they would promote float32.
         if not any(type(x) is np.ndarray for x in inputs):
             inputs = tuple(np.float64(x) if type(x) is float else x for x in inputs)
-        return function(*map(_read_only, inputs), **params)
+        return function(*map(read_only, inputs), **params)  # the graph shares these arrays
 
     guarded.__name__ = name
     special = [x for x in operands if isinstance(x, Operand)]
     if not special:
         return guarded(*operands)
     return max(special, key=lambda x: x._rank)._call(guarded, operands)
-
-
-def _read_only(x: Number) -> Number:
-    if type(x) is np.ndarray:
-        x = x.view()
-        x.flags.writeable = False  # the graph shares this array
-    return x

@@ -4,7 +4,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .operand import Array
+from .operand import Array, Number
 
 SMALL = 32_768  # bytes; below this, copying is cheaper than looking for an earlier copy
 
@@ -23,6 +23,14 @@ def snapshot(array: Array) -> Array:
     if copy is None or not same_bits(copy, array):
         copy = _latest[key] = array.copy("K")
     return copy.view()  # whoever is handed a view knows that the memory is shared
+
+
+def read_only(x: Number) -> Number:
+    """An array as a view that a user's function cannot write to. Anything else is left as it is."""
+    if type(x) is np.ndarray:
+        x = x.view()
+        x.flags.writeable = False
+    return x
 
 
 def same_bits(a: Array, b: Array) -> bool:

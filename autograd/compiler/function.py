@@ -75,7 +75,9 @@ class Compiled:
             return self._function(*args, **kwargs)
         latest = self._latest
         result = latest(args, kwargs)
-        return self._dispatch(args, kwargs) if result is MISS or result is BRANCHED else result
+        if result is MISS or result is BRANCHED:
+            return self._dispatch(args, kwargs, latest, result)
+        return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -89,11 +91,12 @@ class Compiled:
         kernels = {f"variant {i} {v.signature}": v.kernels for i, v in enumerate(self._variants, 1)}
         return Report(name, list(self._reasons), self._traces, kernels)
 
-    def _dispatch(self, args: Any, kwargs: Any) -> Any:
+    def _dispatch(self, args: Any, kwargs: Any, tried: object, outcome: object) -> Any:
+        """Find or make the variant for a call, for which `tried` has already given `outcome`."""
         with self._lock:
             branched = None
             for variant in self._variants:
-                result = variant.call(args, kwargs)
+                result = outcome if variant.call is tried else variant.call(args, kwargs)
                 if result is BRANCHED:
                     branched = variant
                 elif result is not MISS:

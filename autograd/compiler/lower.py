@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -153,15 +152,11 @@ def _join(
     return builder.append(Instruction("join", None, tuple(parts), shape, dtype, tuple(layouts)))
 
 
-def _stack(builder: Builder, shape: Shape, dtype: Any, *parts: Traced, axis: int) -> Number:
-    before = (slice(None),) * axis
-    return _join(builder, shape, dtype, [((*before, i), part) for i, part in enumerate(parts)])
+def _joining(keys_of: Callable[..., list[Any]]) -> Callable[..., Any]:
+    def rule(builder: Builder, shape: Shape, dtype: Any, *parts: Traced, axis: int) -> Instruction:
+        return _join(builder, shape, dtype, list(zip(keys_of(parts, axis), parts, strict=True)))
 
-
-def _concatenate(builder: Builder, shape: Shape, dtype: Any, *parts: Traced, axis: int) -> Number:
-    ends = itertools.pairwise(itertools.accumulate((x.shape[axis] for x in parts), initial=0))
-    keys = [(*(slice(None),) * axis, slice(*end)) for end in ends]
-    return _join(builder, shape, dtype, list(zip(keys, parts, strict=True)))
+    return rule
 
 
 def _assemble(
@@ -224,8 +219,7 @@ def _scatter(
     rows = _row_numbers(builder, shape, arrays, key) if g.size else None
     if rows is None:
         return None
-    # Rows are added one at a time, and too many of them would round away in float32.
-    pieces = _matrix(builder, astype(g, float) if rows.size > 128 else g, rows.size)
+    pieces = _matrix(builder, astype(g, float) if rows.size > indexing.MANY_TERMS else g, rows.size)
     table = (math.prod(shape[: len(arrays)]), pieces.shape[1])
     added = builder.add("add_rows", None, (pieces, rows.instruction), table, pieces.dtype)
     if added.dtype != dtype:
@@ -239,8 +233,8 @@ _RULES: dict[Op, Callable[..., Any]] = {
     reductions.min_op: _reduction(elementwise.minimum),
     reductions.argmax_op: _argmax,
     matmul: _matmul,
-    shapes.stack_op: _stack,
-    shapes.concatenate_op: _concatenate,
+    shapes.stack_op: _joining(shapes.stacked_keys),
+    shapes.concatenate_op: _joining(shapes.concatenated_keys),
     indexing.assemble: _assemble,
     indexing.gather: _gather,
     indexing.scatter: _scatter,

@@ -12,7 +12,7 @@ from ..op import Op, Params
 from ..operand import PYTHON_NUMBERS, Number, Operand, Shape, dtype_of, quiet, shape_of
 from ..ops.elementwise import cast, multiply
 from ..ops.indexing import gather
-from ..snapshot import snapshot
+from ..snapshot import read_only, snapshot
 from . import lower
 from .code import TYPES
 from .errors import JitError, users_line
@@ -208,8 +208,4 @@ def _part(run: Callable[..., Number], i: int) -> Callable[..., Number]:
 
 def _as_given(array: Number, form: type) -> Number:
     """An array of the program, as the plain function would hold it; and safe from writes."""
-    if form is not np.ndarray:
-        return form(array[()])
-    array = array.view()
-    array.flags.writeable = False
-    return array
+    return read_only(array) if form is np.ndarray else form(array[()])

@@ -51,21 +51,10 @@ class Executable:
 
         target = native.processor()
         module, straight = Module(target.vector_bytes), Module(target.vector_bytes)
-        names = (f"kernel{i}" for i in itertools.count())
-        stages: list[tuple[str, Kernel]] = []  # each one's function, and its first kernel
-        for apart, neighbours in itertools.groupby(kernels, _stands_apart):
-            for group in [[k] for k in neighbours] if apart else [list(neighbours)]:
-                stages.append((next(names), group[0]))
-                if group[0].rows:
-                    module.kernels(stages[-1][0], group, memory)
-                elif not apart:
-                    parts = _split(group)
-                    functions = [next(names) for _ in parts]
-                    for name, part in zip(functions, parts, strict=True):
-                        if _is_long(part[0]):
-                            module.declare(name)
-                        (straight if _is_long(part[0]) else module).kernels(name, part, memory)
-                    module.sequence(stages[-1][0], functions)
+        stages = []  # each one's function, and its first kernel
+        for i, group in enumerate(_in_stages(kernels)):
+            _write_stage(f"stage{i}", group, memory, module, straight)
+            stages.append((f"stage{i}", group[0]))
 
         at_once = len(stages) == 1 and not _stands_apart(stages[0][1])
         module.entry(len(program.inputs) + len(program.outputs), stages[0][0] if at_once else None)
@@ -96,6 +85,29 @@ class Executable:
                         helper.result()
 
         return in_tiles
+
+
+def _in_stages(kernels: list[Kernel]) -> list[list[Kernel]]:
+    """The kernels in runs that need no Python between them."""
+    stages = []
+    for apart, neighbours in itertools.groupby(kernels, _stands_apart):
+        run = list(neighbours)
+        stages += [[kernel] for kernel in run] if apart else [run]
+    return stages
+
+
+def _write_stage(
+    name: str, kernels: list[Kernel], memory: Memory, module: Module, straight: Module
+) -> None:
+    if kernels[0].rows:
+        module.kernels(name, kernels, memory)
+    elif _kind(kernels[0]) != "call":
+        parts = {f"{name}.{i}": part for i, part in enumerate(_split(kernels))}
+        for function, part in parts.items():
+            if _is_long(part[0]):
+                module.declare(function)
+            (straight if _is_long(part[0]) else module).kernels(function, part, memory)
+        module.sequence(name, list(parts))
 
 
 @quiet

@@ -14,6 +14,7 @@ from .logic import constant
 
 Key = tuple[Any, ...]
 ARRAY = "array"  # stands in a key for an index array, which travels as an input of the op
+MANY_TERMS = 128  # a scatter adds one term at a time, and more would round away in float32
 
 
 def _assemble(*pieces: Number, keys: tuple[Key, ...], shape: Shape) -> Array:
@@ -42,8 +43,7 @@ def _fill(key: Key, arrays: tuple[Array, ...]) -> Key:
 
 
 def _scatter(g: Number, *arrays: Array, key: Key, shape: Shape) -> Array:
-    # `add.at` adds one term at a time: too many of them would round away in float32.
-    total = np.zeros(shape, float if max(map(np.size, arrays)) > 128 else dtype_of(g))
+    total = np.zeros(shape, float if max(map(np.size, arrays)) > MANY_TERMS else dtype_of(g))
     terms = np.asarray(g, total.dtype)
     if key == (ARRAY,) and arrays[0].dtype.kind == "i" and total.size:
         # Whole rows, as in an embedding: `add.at` is many times quicker on a flat array.

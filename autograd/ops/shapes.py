@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..op import Op
 from ..operand import Array, Number, Shape, as_operand, shape_of
 from .elementwise import unchanged
-from .indexing import getitem
+from .indexing import Key, getitem
 
 
 def _broadcast(x: Number, shape: Shape) -> Array:
@@ -34,14 +34,23 @@ transpose_op: Op = Op(
 broadcast_op = Op("broadcast_to", _broadcast, unchanged)  # the sweep sums over the copies
 
 
-def _split(g: Number, out: Number, *parts: Number, axis: int) -> list[Number]:
+def concatenated_keys(parts: Sequence[Number], axis: int) -> list[Key]:
+    """Where each part lies in their concatenation."""
     ends = itertools.accumulate((shape_of(part)[axis] for part in parts), initial=0)
-    before = (slice(None),) * axis
-    return [getitem(g, key=(*before, slice(a, b))) for a, b in itertools.pairwise(ends)]
+    return [(*(slice(None),) * axis, slice(a, b)) for a, b in itertools.pairwise(ends)]
+
+
+def stacked_keys(parts: Sequence[Number], axis: int) -> list[Key]:
+    """Where each part lies in their stack."""
+    return [(*(slice(None),) * axis, i) for i in range(len(parts))]
+
+
+def _split(g: Number, out: Number, *parts: Number, axis: int) -> list[Number]:
+    return [getitem(g, key=key) for key in concatenated_keys(parts, axis)]
 
 
 def _unstack(g: Number, out: Number, *parts: Number, axis: int) -> list[Number]:
-    return [getitem(g, key=(*(slice(None),) * axis, i)) for i in range(len(parts))]
+    return [getitem(g, key=key) for key in stacked_keys(parts, axis)]
 
 
 def _stack(*parts: Number, axis: int) -> Array:
