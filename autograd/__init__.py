@@ -3,9 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import composed, fused, targets
-from .custom import custom_op
-from .functional import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from . import composed, fused, signatures as typed
+from .functional import custom_op, grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from .fused import (
     binary_cross_entropy_with_logits,
     cross_entropy,
@@ -17,31 +16,47 @@ from .fused import (
     softplus,
 )
 from .group import group
-from .mode import no_grad
-from .operand import as_operand
-from .ops.elementwise import (
-    absolute as abs,
-    clip,
-    cos,
-    exp,
-    expm1,
-    log,
-    log1p,
-    maximum,
-    minimum,
-    relu,
-    sin,
-    sqrt,
-    step,
-    tanh,
-    where,
-)
-from .ops.matmul import dot, linear, matmul, outer
-from .ops.reductions import argmax, max, mean, min, norm, std, sum, var
-from .ops.shapes import broadcast_to, concatenate, reshape, stack, transpose
+from .losses.plain import binary_cross_entropy, l1_loss, mse_loss, multi_margin_loss, nll_loss
+from .mode import is_grad_enabled, no_grad
+from .operands import as_operand, require
+from .ops import elementwise, matmul as products, reductions, shapes
+from .ops.reductions import argmax
 from .random import Random
 from .tensor import Tensor
 from .value import Value, weighted_sum
+
+# The ops, under the types that users get.
+abs: typed.Entrywise = elementwise.absolute
+cos: typed.Entrywise = elementwise.cos
+exp: typed.Entrywise = elementwise.exp
+expm1: typed.Entrywise = elementwise.expm1
+log: typed.Entrywise = elementwise.log
+log1p: typed.Entrywise = elementwise.log1p
+relu: typed.Entrywise = elementwise.relu
+sin: typed.Entrywise = elementwise.sin
+sqrt: typed.Entrywise = elementwise.sqrt
+step: typed.Entrywise = elementwise.step
+tanh: typed.Entrywise = elementwise.tanh
+maximum: typed.OfTwo = elementwise.maximum
+minimum: typed.OfTwo = elementwise.minimum
+dot: typed.OfTwo = products.dot
+matmul: typed.OfTwo = products.matmul
+outer: typed.OfTwo = products.outer
+where: typed.OfThree = elementwise.where
+linear: typed.OfThree = products.linear
+stack: typed.Joining = shapes.stack
+concatenate: typed.Joining = shapes.concatenate
+clip = typed.of_one(elementwise.clip)
+max = typed.of_one(reductions.max)
+mean = typed.of_one(reductions.mean)
+min = typed.of_one(reductions.min)
+norm = typed.of_one(reductions.norm)
+std = typed.of_one(reductions.std)
+sum = typed.of_one(reductions.sum)
+var = typed.of_one(reductions.var)
+broadcast_to = typed.reshaping(shapes.broadcast_to)
+reshape = typed.reshaping(shapes.reshape)
+transpose = typed.reshaping(shapes.transpose)
 
 if TYPE_CHECKING:
     from .check import compare, diagnose, exact, gradcheck, sweep
@@ -62,21 +77,26 @@ _LAZY = {
 }
 
 __all__ = [
-    "Random", "Tensor", "Value", "abs", "argmax", "as_operand", "binary_cross_entropy_with_logits",
-    "broadcast_to", "clip", "compare", "composed", "concatenate", "cos", "cross_entropy",
-    "custom_op", "diagnose", "dot", "draw", "exact", "exp", "explain", "explore", "expm1", "fused",
-    "grad", "gradcheck", "group", "hessian", "hvp", "jacobian", "jit", "jvp", "linear", "log",
-    "log1p", "log_sigmoid", "log_softmax", "logsumexp", "matmul", "max", "maximum", "mean", "min",
-    "minimum", "no_grad", "norm", "outer", "relu", "reshape", "sigmoid", "sin", "softmax",
-    "softplus", "sqrt", "stack", "std", "step", "sum", "sweep", "tanh", "targets", "transpose",
-    "value_and_grad", "var", "vjp", "weighted_sum", "where",
+    "Random", "Tensor", "Value", "abs", "argmax", "as_operand", "binary_cross_entropy",
+    "binary_cross_entropy_with_logits", "broadcast_to", "clip", "compare", "composed",
+    "concatenate", "cos", "cross_entropy", "custom_op", "diagnose", "dot", "draw", "exact", "exp",
+    "explain", "explore", "expm1", "fused", "grad", "gradcheck", "group", "hessian", "hvp",
+    "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "linear", "log", "log1p", "log_sigmoid",
+    "log_softmax", "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum", "mse_loss",
+    "multi_margin_loss", "nll_loss", "no_grad", "norm", "outer", "relu", "require", "reshape",
+    "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack", "std", "step", "sum", "sweep", "tanh",
+    "transpose", "value_and_grad", "var", "vjp", "weighted_sum", "where",
 ]  # fmt: skip
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'autograd' has no attribute {name!r}")
     return globals().setdefault(name, getattr(import_module(f".{_LAZY[name]}", __name__), name))
+
+
+if not TYPE_CHECKING:  # with it, a type checker would accept any misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -1,158 +1,93 @@
-"""The reverse sweep: the chain rule, applied once to each node, from the output to the leaves."""
+"""The backward pass: the chain rule, applied once to each node, from the loss to the leaves."""
 
-from __future__ import annotations
-
-import math
 from collections.abc import Collection, Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from .node import Node, Record, data_of, topological_order
-from .operand import Number, Shape, as_operand, dtype_of, quiet, shape_of
-from .ops.elementwise import absorb, cast, identity
-from .ops.indexing import assemble, getitem
+from .gradients import slices, unselected
+from .gradients.basics import NOTHING, Gradients, Reader, deliver, seed
+from .node import Node, Record, topological_order
+from .operands import Number, Shape, quiet, shape_of
+from .operands.ieee import as_numpy_floats
+from .ops.elementwise import in_type_of
+from .ops.indexing import getitem
 from .ops.reductions import sum_op
-from .ops.shapes import broadcast_op, reshape_op
+from .ops.shapes import broadcast_op
 
 
-def backward(root: Node, gradient: Number = None) -> None:
-    """Set `.grad` on every node behind `root`. If a rule raises, no `.grad` changes."""
-    for node, g in sweep({root: starting_gradient(root, gradient)}).items():
-        node._receive(g)
+def backward(loss: Node, gradient: Number = None) -> None:
+    """Set `.grad` on every node behind `loss`. If a rule raises, no `.grad` changes."""
+    order = topological_order([loss])
+    seeds = {loss: seed(loss, gradient)}  # d loss / d loss = 1
+    deliver(backpropagate(order, seeds, [node for node in order if node.op is None]))
 
 
-def starting_gradient(root: Node, gradient: Number) -> Number:
-    """The gradient of the output with respect to itself, or the caller's, checked."""
-    if not root.requires_grad:
-        raise RuntimeError(
-            "backward: this node is not tracked. It was made under no_grad(), or only from "
-            "constants, integer tensors and nodes that are detached or have requires_grad=False"
-        )
-    shape = shape_of(root)
-    if gradient is None:
-        if shape and math.prod(shape) != 1:
-            raise ValueError(
-                f"backward: the output has shape {shape}, not one number. "
-                "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
-            )
-        return np.array(1, dtype_of(root), ndmin=len(shape)) if root._is_array else 1.0
-    gradient = data_of(as_operand(gradient, "backward"))
-    if shape_of(gradient) != shape:
-        raise ValueError(
-            f"backward: the gradient has shape {shape_of(gradient)}, the output has shape {shape}"
-        )
-    return fit(gradient * 1.0, root)  # a copy: the caller keeps theirs
-
-
-@quiet
-def sweep(
-    seeds: dict[Node, Number],
-    wrt: Collection[Node] | None = None,
-    build_graph: bool = False,
-    keep_inner: bool = True,
-) -> dict[Node, Number]:
-    """The gradient of each node behind the seeds, or of those on the way to `wrt`.
-
-    With `build_graph` the rules are given nodes, so the gradients can be differentiated again.
-    """
-    order = topological_order(seeds, stop=wrt or ())
-    needed = None if wrt is None else _downstream(order, wrt)
-    gradients = dict(seeds)
-    slices: dict[Node, list[tuple[Any, Number]]] = {}
-
-    for node in reversed(order):
-        if slices and node in slices:
-            keys, pieces = zip(*slices.pop(node), strict=True)
-            whole = assemble(*pieces, keys=keys, shape=shape_of(node))
-            gradients[node] = gradients[node] + whole if node in gradients else whole
-        record = node._record
-        if record is None or (g := gradients.get(node)) is None:
-            continue
-        sources: Sequence[Any] = record.sources
-        if wrt is not None and needed is not None:
-            if node in wrt:
-                continue
-            sources = [source if source in needed else None for source in sources]
-        if not keep_inner:
-            del gradients[node]  # its memory can serve the next one
-
-        if record.op is getitem and sources[0] is not None:
-            # Padding each x[i] to the size of x would make a loop over x quadratic.
-            slices.setdefault(sources[0], []).append((record.params["key"], g))
-            continue
-        for i, part in enumerate(contributions(node, record, g, sources, build_graph)):
-            if part is not None:
-                source = sources[i]
-                # Never +=: `add` hands the same array to both of its inputs.
-                gradients[source] = gradients[source] + part if source in gradients else part
+def backpropagate(
+    order: list[Node], seeds: Gradients, leaves: Collection[Node], read: Reader | None = None
+) -> Gradients:
+    """The gradient of each node in `order`."""
+    gradients = chain_rule(order, seeds, read)
+    # A NaN may have come from a branch that was not taken, as in where(x > 0, sqrt(x), 0) at -1.
+    if unselected.any_nan([gradients[leaf] for leaf in leaves]):
+        return unselected.leave_out(partial(chain_rule, order), order, seeds, read)
     return gradients
 
 
-def contributions(
-    node: Node, record: Record, g: Number, sources: Sequence[Node | None], build_graph: bool = False
-) -> list[Number]:
-    """What `node`, whose gradient is `g`, adds to the gradient of each source (or None)."""
-    op, _, tracked, values, params, out, work = record
-    if build_graph:
-        # Saved work is plain data, and would have no second derivative.
-        inputs = [as_it_was(*pair) for pair in zip(tracked, values, strict=True)]
-        parts = op.pullback(g, as_it_was(node, out), inputs, params, sources)
-    else:
-        parts = op.pullback(g, out, values, params, sources, work)
-    for i, source in enumerate(sources):
-        part = parts[i]
-        if source is None or part is None:
-            parts[i] = None
-        else:
-            if op.elementwise and not op.finite_slope and part is not g:
-                part = absorb(g, part)  # an entry that `where` did not select adds 0, not NaN
-            parts[i] = fit(part, source)
-    return parts
+def chain_rule(order: list[Node], seeds: Gradients, read: Reader | None) -> Gradients:
+    """By a node's turn, all that use it have had theirs, so its own gradient is complete."""
+    gradients = dict.fromkeys(order, NOTHING)
+    gradients.update(seeds)
+    for node in reversed(order):
+        node._pass_back(gradients, read)
+    return gradients
 
 
-def fit(gradient: Number, node: Node) -> Number:
+@quiet
+def pass_back(node: Node, gradients: Gradients, read: Reader | None) -> None:
+    """One node's turn: add its contribution to the gradient of each of its sources."""
+    g = gradients[node] = slices.complete(gradients[node])
+    if node.record is None or g is NOTHING:
+        return
+    record = node.record if read is None else read(node)
+    sources = [source if source in gradients else None for source in record.sources]
+    if record.op is getitem:
+        return slices.set_aside(record, g, gradients)
+    for source, part in zip(sources, contributions(record, g, sources), strict=True):
+        if source is not None and part is not None:
+            # A node that is used twice gets the sum. Never +=: `add` gives both inputs one array.
+            gradients[source] = part if gradients[source] is NOTHING else gradients[source] + part
+
+
+def contributions(record: Record, g: Number, sources: Sequence[Node | None]) -> list[Number]:
+    """What the op's rules make of `g`, for each of these sources (or None)."""
+    op, _, _, values, params, out, work = record
+    params = params if work is None else {**params, "work": work}
+    try:
+        parts = op.pullback(g, out, values, params, sources)
+    except (ZeroDivisionError, OverflowError):  # Python refuses 1 / 0.0, which is inf
+        g, out, *values = as_numpy_floats([g, out, *values])
+        parts = op.pullback(g, out, values, params, sources)
+    return [
+        None if source is None or part is None else conform(part, source)
+        for part, source in zip(parts, sources, strict=False)
+    ]
+
+
+def conform(gradient: Number, node: Node) -> Number:
     """A gradient in the shape and the float type of its node."""
-    data = node._data
-    if type(gradient) is float and type(data) is float:
-        return gradient
-    shape = data.shape if node._is_array else ()
-    if getattr(gradient, "shape", ()) != shape:
+    if shape_of(gradient) != (shape := shape_of(node)):
         gradient = unbroadcast(gradient, shape)
-    if not node._is_array:
-        return gradient if isinstance(gradient, Node._scalar_type) else cast(gradient, dtype=float)
-    dtype = getattr(gradient, "dtype", None)
-    return cast(gradient, dtype=data.dtype) if dtype is None or dtype != data.dtype else gradient
+    return in_type_of(gradient, node)
 
 
 def unbroadcast(gradient: Number, shape: Shape) -> Number:
-    """Sum over the axes along which an input of this shape was repeated."""
-    extra = getattr(gradient, "ndim", 0) - len(shape)
-    if extra > 0:
-        gradient = sum_op(gradient, axis=tuple(range(extra)), keepdims=False)
-    elif extra < 0:
-        gradient = reshape_op(gradient, shape=(1,) * -extra + shape_of(gradient))
+    """An input that was repeated, as a bias is for each row, gets the sum over its copies."""
+    new_axes = tuple(range(len(shape_of(gradient)) - len(shape)))
+    if new_axes:
+        gradient = sum_op(gradient, axis=new_axes, keepdims=False)
     if shape_of(gradient) == shape:
         return gradient
-    stretched = tuple(a for a, size in enumerate(shape) if size == 1 != gradient.shape[a])
-    if stretched:
-        gradient = sum_op(gradient, axis=stretched, keepdims=True)
-    return gradient if gradient.shape == shape else broadcast_op(gradient, shape=shape)
-
-
-def _downstream(order: list[Node], wrt: Collection[Node]) -> set[Node]:
-    found = set(wrt)
-    for node in order:
-        record = node._record
-        if record is not None and not found.isdisjoint(record.sources):
-            found.add(node)
-    return found
-
-
-def as_it_was(node: Node | None, value: Number) -> Number:
-    """The node itself or, if its data has been replaced since, a view of it with the old data."""
-    if node is None:
-        return value
-    if node._data is value:
-        return node
-    return node._make(value, Record(identity, (node,), (node,), (value,), {}, value, None))
+    gradient = broadcast_op(gradient, shape=np.broadcast_shapes(shape_of(gradient), shape))
+    stretched = tuple(a for a, size in enumerate(shape) if size != gradient.shape[a])
+    return sum_op(gradient, axis=stretched, keepdims=True) if stretched else gradient

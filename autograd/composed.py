@@ -6,19 +6,16 @@ rounding. `stable=False` is the textbook's letter, kept so that you can watch it
 Given a list of `Value`s, each builds a graph of scalars: one node for every `exp` and every `+`.
 """
 
-import functools
 import math
-from typing import Any
 
-from . import targets
-from .group import group
-from .operand import Function, Number, quiet
+from .losses import targets
+from .losses.logits import composed
+from .operands import Data, Number
 from .ops.elementwise import exp, log, log1p, times, where
 from .ops.indexing import pick
-from .ops.logic import constant, isfinite
-from .ops.reductions import Axis, any, max, sum
+from .ops.logic import isfinite
+from .ops.reductions import Axis, any, largest, sum
 from .ops.shapes import moveaxis, squeeze
-from .scalars import Scalars, as_logits, as_values
 
 __all__ = [
     "binary_cross_entropy_with_logits",
@@ -32,29 +29,12 @@ __all__ = [
 ]
 
 
-def _composed(formula: Function) -> Function:
-    """Give a formula its logits as floats, and make its nodes one named group in pictures."""
-    name = formula.__name__
-
-    @functools.wraps(formula)
-    @quiet
-    def function(z: Number, *args: Any, **options: Any) -> Number:
-        logits = as_logits(z, name)
-        out = formula(logits, *args, **options)
-        entries = as_values(out) if isinstance(logits, Scalars) else out
-        start = z.items if isinstance(z, Scalars) else z
-        group(name, entries, start, args, tuple(options.values()))
-        return out if isinstance(z, Scalars) else entries
-
-    return function  # type: ignore[return-value]
-
-
 def _exp_of_minus_abs(z: Number) -> Number:
     # abs() has gradient 0 at 0, which would be wrong here: the whole function is smooth.
     return exp(where(z >= 0, -z, z))
 
 
-@_composed
+@composed
 def sigmoid(z: Number, *, stable: bool = True) -> Number:
     """σ(z) = 1 / (1 + exp(-z))."""
     if not stable:
@@ -63,7 +43,7 @@ def sigmoid(z: Number, *, stable: bool = True) -> Number:
     return where(z >= 0, 1.0, e) / (1 + e)
 
 
-@_composed
+@composed
 def softplus(z: Number, *, stable: bool = True) -> Number:
     """log(1 + exp(z))."""
     if not stable:
@@ -71,19 +51,19 @@ def softplus(z: Number, *, stable: bool = True) -> Number:
     return where(z >= 0, z, 0.0) + log1p(_exp_of_minus_abs(z))
 
 
-@_composed
+@composed
 def log_sigmoid(z: Number, *, stable: bool = True) -> Number:
     """log σ(z)."""
     return -softplus(-z) if stable else log(sigmoid(z, stable=False))
 
 
-@_composed
+@composed
 def binary_cross_entropy_with_logits(
     z: Number,
     t: Number,
     *,
-    weight: Number = None,
-    pos_weight: Number = None,
+    weight: Data | None = None,
+    pos_weight: Data | None = None,
     reduction: str = "mean",
     stable: bool = True,
 ) -> Number:
@@ -102,47 +82,42 @@ def binary_cross_entropy_with_logits(
     return targets.reduce(losses, reduction)
 
 
-def _shifted(z: Number, axis: Axis) -> Number:
-    # Softmax is the same for z minus any constant, so the maximum needs no gradient.
-    return z - max(constant(z), axis, keepdims=True)
-
-
-@_composed
+@composed
 def softmax(z: Number, axis: Axis = -1, *, stable: bool = True) -> Number:
     """q = exp(z) / Σ exp(z) along `axis`."""
-    e = exp(_shifted(z, axis) if stable else z)
+    e = exp(z - largest(z, axis) if stable else z)  # subtracting a constant changes nothing
     return e / sum(e, axis, keepdims=True)
 
 
-@_composed
+@composed
 def log_softmax(z: Number, axis: Axis = -1, *, stable: bool = True) -> Number:
     """log q = z - log Σ exp(z) along `axis`."""
     if not stable:
         return log(softmax(z, axis, stable=False))
-    z = _shifted(z, axis)
+    z = z - largest(z, axis)
     return z - log(sum(exp(z), axis, keepdims=True))
 
 
-@_composed
+@composed
 def logsumexp(z: Number, axis: Axis = -1, keepdims: bool = False, *, stable: bool = True) -> Number:
     """log Σ exp(z) along `axis`."""
     if not stable:
         return log(sum(exp(z), axis, keepdims))
-    largest = max(constant(z), axis, keepdims=True)
-    if any(largest == -math.inf):  # a row with every class masked has gradient 0
-        z = where(largest == -math.inf, -math.inf, z)
-    shift = where(isfinite(largest), largest, 0.0)
+    top = largest(z, axis)
+    if any(top == -math.inf):  # a row with every class masked has gradient 0
+        z = where(top == -math.inf, -math.inf, z)
+    shift = where(isfinite(top), top, 0.0)
     out = shift + log(sum(exp(z - shift), axis, keepdims=True))
     return out if keepdims else squeeze(out, axis)
 
 
-@_composed
+@composed
 def cross_entropy(
     z: Number,
-    y: Number,
+    y: Data,
     *,
     axis: int | None = None,
-    weight: Number = None,
+    weight: Data | None = None,
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
     reduction: str = "mean",

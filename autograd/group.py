@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from numpy import ndarray
 
-from .node import Node, new_record
-from .operand import Number
+from .node import Node
+from .operands import Number
+from .operands.tree import branches
 
 
 class Group(NamedTuple):
@@ -28,19 +29,24 @@ def group(name: str, output: Number, *inputs: Number, owner: Any = None) -> Numb
     starts = nodes_in(inputs)
     call = object()
     for node in (output,) if isinstance(output, Node) else nodes_in((output,)):
-        if node._record is not None and node not in starts:
-            node._group = new_record(
-                Group, (name, starts, owner, call, getattr(node, "_group", None))
-            )
+        if node.op is not None and node not in starts:
+            node._group = Group(name, starts, owner, call, group_of(node))  # type: ignore[attr-defined]
     return output
 
 
+def group_of(node: Node) -> Group | None:
+    """The outermost group that ends at this node."""
+    return getattr(node, "_group", None)
+
+
 def nodes_in(items: Iterable[Any]) -> dict[Node, None]:
-    """The nodes among nested lists, in order."""
+    """The nodes among nested lists and dicts, in order."""
     found: dict[Node, None] = {}
     for item in items:
         if isinstance(item, Node):
             found[item] = None
-        elif isinstance(item, (list, tuple)) or (type(item) is ndarray and item.dtype.kind == "O"):
-            found.update(nodes_in(item.flat if type(item) is ndarray else item))
+        elif type(item) is ndarray:
+            found.update(nodes_in(item.flat) if item.dtype.kind == "O" else {})
+        elif (inside := branches(item)) is not None:
+            found.update(nodes_in([branch for _, branch in inside]))
     return found

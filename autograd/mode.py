@@ -1,40 +1,16 @@
 """Per-thread switches: whether ops are recorded, and who is watching them."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, Protocol
-
-from .operand import Number
-
-if TYPE_CHECKING:
-    from .node import Node
-
-Field = Literal["data", "grad"]
-
-
-class Tracer(Protocol):
-    """Runs a function on stand-ins, and stands between it and the nodes that it did not make."""
-
-    def adopt(self, data: Number) -> Number:
-        """What a node holds, or an op saves, in place of `data`."""
-
-    def operand(self, node: Node) -> Number:
-        """What an op receives as the data of `node`."""
-
-    def read(self, node: Node, field: Field) -> Number:
-        """What the function receives as `node.data` or `node.grad`."""
-
-    def write(self, node: Node, field: Field, value: Number) -> None:
-        """The function assigns `node.data` or `node.grad`."""
+from typing import Any
 
 
 class Mode(threading.local):
     recording = True
+    updating = False  # whether `leaf -= step` changes the leaf
     differentiating = False  # inside `grad` or a relative, whose caller needs a graph
-    tracer: Tracer | None = None
+    tracer: Any = None  # a `frontend.tracing.Tracer`, under `jit` or a check
 
 
 mode = Mode()
@@ -65,7 +41,16 @@ class switch:
 
 
 @contextmanager
-def no_grad() -> Iterator[None]:
-    """Record nothing in this thread: `with ag.no_grad():`, or `@ag.no_grad()` on a function."""
-    with switch(recording=False):
+def no_grad(*, in_place: bool = True) -> Iterator[None]:
+    """Record nothing in this thread: `with ag.no_grad():`, or `@ag.no_grad()` on a function.
+
+    Inside, `p -= step` updates a leaf. With `in_place=False` it makes a new node, as it does
+    outside.
+    """
+    with switch(recording=False, updating=in_place):
         yield
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread records ops. It does, except under `no_grad`."""
+    return not switched or mode.recording

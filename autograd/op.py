@@ -1,109 +1,75 @@
-"""What an op is: a name, a forward kernel, and one gradient rule per input.
+"""What an op is: a name, a forward function, and one gradient rule for each input.
 
-A rule is `rule(g, out, *inputs)`: the upstream gradient times the local derivative. Rules use
-only operators and other ops, so one rule serves every reader. Given floats or arrays it computes
-a gradient; given nodes it builds a graph; given stand-ins it is compiled, or checked, or printed.
+A rule is `rule(g, out, *inputs)`. Its `g` is the gradient of the loss with respect to the op's
+result `out`, and it returns `g` times the local derivative: the chain rule, for one input.
+
+    multiply = Op("mul", np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a)
+
+Rules use only operators and other ops, so they run on any kind of number. Given floats or arrays
+a rule computes a gradient. Given nodes it builds a graph, which can be differentiated again.
 """
-
-from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-import numpy as np
-from numpy import ndarray
+from .operands import Number, Params
+from .operands.convert import sort_out
+from .operands.ieee import as_numpy_floats, quiet_context
 
-from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, bare_context, own_context
-
-Kernel = Callable[..., Number]
-Params = dict[str, Any]
-FLOAT = np.dtype(float)
+Formula = Callable[..., Number]
 
 
 class Op:
-    """One operation. Call it like a function, on numbers, arrays or nodes.
+    """One operation. Call it like a function. Keyword arguments, such as `axis`, reach the rules.
 
-    forward      the kernel for arrays. Keyword arguments (`axis`, say) reach it and the rules.
-    rules        one per input, or None for an input with no gradient. An op with no rule at all
-                 (a comparison) gives plain data even when it is given nodes.
-    joint_rule   in place of `rules` when the inputs are many: returns every contribution at once.
-    scalar       a quicker kernel for Python floats. Where it raises, `forward` has the answer.
-    work         computes what `forward` and the rules share; they receive it as `work=`.
-    symbol       how the op is written between its inputs, if it is an operator.
-    elementwise  each entry of the result depends on the matching entries of the inputs alone.
-    finite_slope its local derivative is never infinite or NaN, so a zero gradient stays zero.
-    of_floats    a function such as exp, which NumPy would compute in float16 for a uint8.
-    kind         a "primitive" runs NumPy. The others are written in ops, so that they run on any
-                 kind of number: "derived" (mean), "fused" (softmax) and "custom" (a user's).
+    rules        None for an input with no gradient; none at all for an op such as a comparison
+    scalar       a quicker forward function for Python floats
+    work         what the forward function and the rules share; they receive it as `work=`
+    symbol       how the op is written between its inputs, if it is an operator
+    elementwise  whether each entry of the result depends on the matching input entries alone
+    kind         a "primitive" calls NumPy; the others are written in ops
     """
+
+    context = staticmethod(quiet_context)  # in it, NumPy gives inf and NaN without a warning
 
     def __init__(
         self,
         name: str,
-        forward: Kernel,
-        *rules: Kernel | None,
-        joint_rule: Callable[..., Sequence[Number]] | None = None,
-        scalar: Kernel | None = None,
-        work: Kernel | None = None,
+        forward: Formula,
+        *rules: Formula | None,
+        scalar: Formula | None = None,
+        work: Formula | None = None,
         symbol: str | None = None,
         elementwise: bool = False,
-        finite_slope: bool = False,
-        of_floats: bool = False,
-        kind: Literal["primitive", "derived", "fused", "custom"] = "primitive",
+        kind: Literal["primitive", "derived", "fused", "custom", "compiled"] = "primitive",
         doc: str | None = None,
     ) -> None:
-        self.name = self.__name__ = name
-        self.forward = forward
-        self.rules = rules
-        self.joint_rule = joint_rule
-        self.scalar = scalar
-        self.work = work
-        self.symbol = symbol
-        self.elementwise = elementwise
-        self.kind = kind
-        self.differentiable = bool(rules or joint_rule)
-        self.finite_slope = finite_slope
-        self.of_floats = of_floats
-        self.arity = None if kind == "fused" else len(rules) or None  # a loss has optional inputs
-        self.context = own_context if kind == "custom" else bare_context
-        self.__doc__ = doc
-        self.__module__ = "autograd"
+        self.name, self.forward, self.rules = name, forward, rules
+        self.scalar, self.work = scalar, work
+        self.symbol, self.elementwise, self.kind = symbol, elementwise, kind
+        self.arity = len(rules)
+        self.__name__, self.__doc__, self.__module__ = name, doc, "autograd"
 
     def __call__(self, *operands: Number, **params: Any) -> Number:
-        if self.arity and len(operands) != self.arity:  # NumPy would write into one too many
+        if self.arity and len(operands) != self.arity:
             raise TypeError(f"{self.name}: got {len(operands)} inputs, but takes {self.arity}")
-        handler: Operand | None = None
-        scalar = self.scalar
-        for x in operands:
-            if type(x) is ndarray and x.dtype.kind in "fiub":
-                scalar = None
-            elif type(x) in PYTHON_NUMBERS:
-                continue
-            elif isinstance(x, Operand):
-                if handler is None or x._rank > handler._rank:
-                    handler, scalar = x, None
-            else:
-                scalar = None
-                if as_operand(x, self.name) is not x:
-                    return self(*[as_operand(x, self.name) for x in operands], **params)
-        if scalar is not None:
+        inputs, node, all_python = sort_out(operands, self.name)
+        if node is not None:  # it takes over, and records the op: see `Node._apply`
+            return self.context().run(node._apply, self, inputs, params)
+        if all_python and self.scalar is not None:
             try:
-                return scalar(*operands, **params)
-            except (ArithmeticError, ValueError):  # Python raises on log(0); IEEE says -inf
-                return float(self.context().run(self.evaluate, _as_ieee(operands), params))
-        if self.of_floats and getattr(operands[0], "dtype", FLOAT).itemsize < 4:
-            return self(operands[0].astype(float))
-        if handler is not None:
-            return self.context().run(handler._apply, self, operands, params)
+                return self.scalar(*inputs, **params)
+            except (ArithmeticError, ValueError):  # Python refuses log(0), which is -inf
+                return float(self.context().run(self.evaluate, as_numpy_floats(inputs), params))
         if self.kind == "primitive":
-            return self.forward(*operands, **params)
-        return self.context().run(self.evaluate, operands, params)
+            return self.forward(*inputs, **params)
+        return self.context().run(self.evaluate, inputs, params)
 
     def evaluate(self, inputs: Sequence[Number], params: Params) -> Number:
-        """Run the forward kernel itself, whatever the inputs are."""
-        if self.work is None:
-            return self.forward(*inputs, **params)
-        return self.forward(*inputs, work=self.work(*inputs, **params), **params)
+        """Run the forward function itself, whatever the inputs are."""
+        if self.work is not None:
+            params = {**params, "work": self.work(*inputs, **params)}
+        return self.forward(*inputs, **params)
 
     def pullback(
         self,
@@ -111,39 +77,18 @@ class Op:
         out: Number,
         inputs: Sequence[Number],
         params: Params,
-        wanted: Sequence[object],
-        work: Any = None,
+        wanted: Sequence[Any],
     ) -> list[Number]:
-        """What `g` contributes to each input, before broadcasting is undone.
-
-        An input with no rule, or whose place in `wanted` holds None, may get None.
-        """
-        if self.work is not None:
-            shared = self.work(*inputs, **params) if work is None else work
-            params = {**params, "work": shared}
-        try:
-            if self.joint_rule is not None:
-                return list(self.joint_rule(g, out, *inputs, **params))
-            parts = []
-            args = (g, out, *inputs)
-            for i, want in enumerate(wanted):
-                rule = None if want is None else self.rules[i]
-                parts.append(rule and (rule(*args, **params) if params else rule(*args)))
-            return parts
-        except (ZeroDivisionError, OverflowError):
-            if not any(type(x) in PYTHON_NUMBERS for x in (g, out, *inputs)):
-                raise
-            g, out, *inputs = _as_ieee((g, out, *inputs))
-            params = {key: value for key, value in params.items() if key != "work"}
-            return self.pullback(g, out, inputs, params, wanted)
+        """What each rule makes of `g`. An input whose place in `wanted` holds None gets None."""
+        if self.work is not None and "work" not in params:
+            params = {**params, "work": self.work(*inputs, **params)}
+        return [
+            None if rule is None or want is None else rule(g, out, *inputs, **params)
+            for rule, want in zip(self.rules, wanted, strict=False)
+        ]
 
     def __reduce__(self) -> str:
         return self.name  # pickled by name and never copied, as a function is
 
     def __repr__(self) -> str:
         return self.name
-
-
-def _as_ieee(numbers: Sequence[Number]) -> list[Number]:
-    """NumPy's floats give an infinity or a NaN where Python's raise."""
-    return [np.float64(x) if type(x) in PYTHON_NUMBERS else x for x in numbers]

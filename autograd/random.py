@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .operand import Number, Shape
+from .operands import Number, Shape
 from .ops.elementwise import astype
 from .tensor import Tensor
 
@@ -25,7 +25,7 @@ class Random:
     def uniform(self, shape: Shape) -> Number:
         """A plain float64 array of numbers in [0, 1)."""
         n = math.prod(shape)
-        bits = self._state.data + np.arange(1, n + 1, dtype=np.uint64) * GOLDEN
+        bits: Number = self._state.data + np.arange(1, n + 1, dtype=np.uint64) * GOLDEN
         self._state.data += n * GOLDEN % 2**64
         bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
         bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB

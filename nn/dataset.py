@@ -42,7 +42,7 @@ def _as_array(data: Any, name: str) -> npt.NDArray[Any]:
     array = np.asarray(data.data if isinstance(data, ag.Tensor) else data, order="C")
     if not array.ndim or not array.size:
         raise ValueError(f"{name} must have a row for each sample, got shape {array.shape}")
-    ag.targets.require(np.isfinite(array), array, name, "the", "is not a finite number")
+    ag.require(np.isfinite(array), array, name + ": the {} is not a finite number")
     return array.astype(np.float32) if array.dtype == np.float16 else array
 
 

@@ -83,7 +83,7 @@ class Embedding(Module):
         if indices.dtype.kind == "f":
             valid = valid & (np.floor(indices) == indices)
         problem = f"is not a row of the table (0 to {self.num_embeddings - 1})"
-        ag.targets.require(valid, indices, "Embedding", "index", problem)
+        ag.require(valid, indices, "Embedding: index {} " + problem)
 
         indices = indices.astype(np.int64)
         rows = self.weight[indices]

@@ -6,15 +6,10 @@ Class scores have their classes on axis 1, as in PyTorch.
 
 from typing import Any, Self
 
-import numpy as np
-
 import autograd as ag
-from autograd import targets
 
-from .inputs import Number, floats, ndim_of, refuse_data, shape_of
+from .inputs import Number, ndim_of, refuse_data
 from .module import Module
-
-NO_LABEL = -(2**62)  # an `ignore_index` for a loss that ignores nothing
 
 
 class Loss(Module):
@@ -29,16 +24,15 @@ class Loss(Module):
 
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__()
-        targets.check_reduction(reduction, type(self).__name__)
+        if reduction not in ("mean", "sum", "none"):
+            name = type(self).__name__
+            raise ValueError(
+                f"{name}: reduction must be 'mean', 'sum' or 'none', got {reduction!r}"
+            )
         self.reduction = reduction
 
     def extra_repr(self) -> str:
         return "" if self.reduction == "mean" else f"reduction={self.reduction!r}"
-
-
-def _errors(prediction: Number, target: Number, name: str) -> Number:
-    prediction = floats(prediction, name)
-    return prediction - targets.aligned(target, prediction, name)
 
 
 class MSELoss(Loss):
@@ -46,7 +40,7 @@ class MSELoss(Loss):
 
     def forward(self, prediction: Number, target: Number) -> Number:
         """(prediction - target)²."""
-        return targets.reduce(_errors(prediction, target, "MSELoss") ** 2, self.reduction)
+        return ag.mse_loss(prediction, target, reduction=self.reduction)
 
 
 class L1Loss(Loss):
@@ -54,7 +48,7 @@ class L1Loss(Loss):
 
     def forward(self, prediction: Number, target: Number) -> Number:
         """|prediction - target|."""
-        return targets.reduce(abs(_errors(prediction, target, "L1Loss")), self.reduction)
+        return ag.l1_loss(prediction, target, reduction=self.reduction)
 
 
 class BCELoss(Loss):
@@ -69,16 +63,9 @@ class BCELoss(Loss):
 
     def forward(self, prediction: Number, target: Number) -> Number:
         """-[t log p + (1 - t) log(1 - p)]."""
-        p = floats(prediction, "BCELoss")
-        in_range = ((p >= 0) & (p <= 1)) | (p != p)  # a NaN passes, for `diagnose` to trace
-        problem = "is outside [0, 1]. For logits, use BCEWithLogitsLoss"
-        targets.require(in_range, p, "BCELoss", "probability", problem)
-        t = targets.binary(target, p, "BCELoss")
-        with np.errstate(divide="ignore"):
-            losses = -(t * ag.clip(ag.log(p), -100.0) + (1 - t) * ag.clip(ag.log1p(-p), -100.0))
-        if self.weight is not None:
-            losses = targets.entry_weights(self.weight, p, "BCELoss") * losses
-        return targets.reduce(losses, self.reduction)
+        return ag.binary_cross_entropy(
+            prediction, target, weight=self.weight, reduction=self.reduction
+        )
 
 
 class BCEWithLogitsLoss(Loss):
@@ -146,21 +133,6 @@ class CrossEntropyLoss(Loss):
         )
 
 
-def _labelled(
-    scores: Number, target: Number, name: str, weight: Number, ignore_index: int
-) -> tuple[Number, Number, targets.Classes]:
-    """The scores with their classes last, a mask of each row's true class, and the row weights."""
-    scores = floats(scores, name)
-    classes = targets.classes(scores, target, name, _class_axis(scores), weight, ignore_index)
-    if classes.labels is None:
-        raise ValueError(
-            f"{name}: needs one class label for each row, got a target of the scores' own shape "
-            f"{shape_of(scores)}. For one-hot rows, pass target.argmax(axis=1)"
-        )
-    scores = np.moveaxis(scores, classes.axis, -1) if scores.ndim > 2 else scores
-    return scores, classes.labels == np.arange(scores.shape[-1]), classes
-
-
 class NLLLoss(Loss):
     """The negative log-likelihood, on the output of `LogSoftmax`.
 
@@ -176,13 +148,14 @@ class NLLLoss(Loss):
 
     def forward(self, log_probabilities: Number, target: Number) -> Number:
         """-log q[y]."""
-        log_q, is_true, classes = _labelled(
-            log_probabilities, target, "NLLLoss", self.weight, self.ignore_index
+        return ag.nll_loss(
+            log_probabilities,
+            target,
+            axis=_class_axis(log_probabilities),
+            weight=self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
         )
-        if classes.weights is not None:  # an ignored row may hold anything, so it is not selected
-            log_q, is_true = classes.weights * log_q, is_true & (classes.weights != 0)
-        losses = ag.sum(ag.where(is_true, -log_q, 0.0), -1)
-        return targets.reduce(losses, self.reduction, classes.count)
 
 
 class MultiMarginLoss(Loss):
@@ -202,9 +175,12 @@ class MultiMarginLoss(Loss):
 
     def forward(self, scores: Number, target: Number) -> Number:
         """Σ max(0, margin - z[y] + z[j])ᵖ over the wrong classes j, over the number of classes."""
-        z, is_true, classes = _labelled(scores, target, "MultiMarginLoss", self.weight, NO_LABEL)
-        true_score = ag.sum(ag.where(is_true, z, 0.0), -1, keepdims=True)
-        shortfalls = ag.where(is_true, 0.0, ag.relu(self.margin - true_score + z))
-        terms = shortfalls if self.p == 1 else shortfalls**2
-        terms = terms if classes.weights is None else classes.weights * terms
-        return targets.reduce(ag.mean(terms, -1), self.reduction)
+        return ag.multi_margin_loss(
+            scores,
+            target,
+            axis=_class_axis(scores),
+            p=self.p,
+            margin=self.margin,
+            weight=self.weight,
+            reduction=self.reduction,
+        )

@@ -18,7 +18,8 @@ from scipy import special
 
 import autograd as ag
 from autograd import composed, fused
-from autograd.ops import elementwise, indexing, logic
+from autograd.fused.sigmoid import complement
+from autograd.ops import elementwise, indexing, logic, reductions
 
 
 class Sample(NamedTuple):
@@ -55,6 +56,15 @@ def add(id, function, reference, *shapes):
         x.flags.writeable = False
         args.append(x)
     SAMPLES.append(Sample(id, function, tuple(args), reference or function))
+
+
+def slope(f, args, direction, h=1e-3):
+    """The derivative of `f` along `direction`, by a central difference of fourth order."""
+
+    def at(t):
+        return f(*[x + t * d for x, d in zip(args, direction, strict=True)])
+
+    return (8 * (at(h) - at(-h)) - (at(2 * h) - at(-2 * h))) / (12 * h)
 
 
 def tag(**options):
@@ -99,6 +109,17 @@ for n in (0, 1, 2, 3, -1, -2):
 add("pow-0.5", lambda x: x**0.5, None, Positive(M))
 add("pow-1.7", lambda x: x**1.7, None, Positive(M))
 add("times", elementwise.times, np.multiply, M, (3,))
+add(
+    "power_log",
+    partial(elementwise.power_log, n=2),
+    lambda a, b: a**b * np.log(a) ** 2,
+    Positive(M),
+    M,
+)
+add("abs_slope", lambda x: x * x * elementwise.abs_slope(x, x), lambda x: x * abs(x), M)
+add("direction", reductions.direction, np.divide, M, Positive((3,)))
+add("complement", lambda z: complement(z, ag.exp(-z)), lambda z: special.expit(-z), M)
+add("mask-exceeds", lambda a, b: a * logic.exceeds(a, b) + b, lambda a, b: a * (a > b) + b, M, (3,))
 add("absorb", lambda x: elementwise.absorb(x > 0, x), np.copy, M)
 
 MASK = np.array([[True, False, True], [False, False, True]])
@@ -399,4 +420,29 @@ add_categorical(
     "-soft-all-options",
     lambda f, z, t, w: f(z, t, axis=1, weight=w, label_smoothing=0.2),
     *(CUBE, Unit(CUBE), Positive((3,))),
+)
+
+
+# The losses that have one form
+
+add("mse_loss", ag.mse_loss, lambda p, t: np.mean((p - t) ** 2), M, M)
+add("l1_loss", partial(ag.l1_loss, reduction="sum"), lambda p, t: np.sum(abs(p - t)), M, M)
+add(
+    "binary_cross_entropy",
+    ag.binary_cross_entropy,
+    lambda p, t: binary_reference(special.logit(p), t),
+    Unit(M),
+    Unit(M),
+)
+add(
+    "nll_loss",
+    lambda z: ag.nll_loss(z, LABELS, weight=WEIGHT),
+    lambda z: -np.average(z[range(4), LABELS], weights=WEIGHT[LABELS]),
+    (4, 3),
+)
+add(
+    "multi_margin_loss",
+    lambda z: ag.multi_margin_loss(z, 1, p=2, margin=5.0),
+    lambda z: np.sum((5 - z[1] + z[::2]) ** 2) / 3,
+    (3,),
 )

@@ -1,5 +1,7 @@
 """The README, the pages under docs/ and the notebooks run, and their links lead somewhere."""
 
+import doctest
+import importlib
 import re
 import subprocess
 import sys
@@ -49,3 +51,17 @@ def test_notebook_is_stored_with_outputs_and_runs(path, tmp_path):
 @pytest.mark.parametrize("package", [ag, ag.fused, ag.composed, nn, nn.optim, nn.scalar])
 def test_public_names_have_docstrings(package):
     assert [name for name in package.__all__ if not getattr(package, name).__doc__] == []
+
+
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for package in ("autograd", "nn")
+    for path in sorted((ROOT / package).rglob("*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_the_examples_in_docstrings(module):
+    failed, attempted = doctest.testmod(importlib.import_module(module))
+    assert attempted and not failed

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..node import Node
-from ..operand import Array, Number, peek
+from ..operands import Array, Number, peek
 from .precision import each, lift, now, rounded
 from .problem import Problem, float_type
 from .referee import suspects
@@ -181,14 +181,14 @@ def _gain(problem: Problem) -> tuple[float, float]:
     examples, each weighted by 5, may be off by 5,000 roundings of 1.
     """
     call = problem.floats
-    bent: set[Node | None] = set()
+    nonlinear: set[Node | None] = set()
     total = largest = 1.0
     for node in reversed(call.nodes):
-        record = node._record
+        record = node.record
         sources = [] if record is None else record.sources
         linear = linear_operands(node.op, [source is not None for source in sources])
-        bent.update(s for i, s in enumerate(sources) if node in bent or i not in linear)
-        if node not in bent and node in call.found:
+        nonlinear.update(s for i, s in enumerate(sources) if node in nonlinear or i not in linear)
+        if node not in nonlinear and node in call.found:
             weights = abs(np.nan_to_num(peek(call.found[node]), posinf=0, neginf=0))
             total = max(total, float(weights.sum()))
             largest = max(largest, float(weights.max(initial=0)))

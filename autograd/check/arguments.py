@@ -11,8 +11,8 @@ import numpy as np
 
 from ..node import Node
 from ..op import Op
-from ..operand import Array, as_operand, peek
-from ..tree import leaves, rebuild
+from ..operands import Array, as_operand, peek
+from ..operands.tree import branches, leaves, rebuild, refill
 from ..value import Value
 
 FEW = 16  # a module with more `Value`s than this has them checked as one array
@@ -46,12 +46,10 @@ def _is_grid(x: Any) -> bool:
 
 def walk(visit: Callable[[str, Any], Any], tree: Any, name: str) -> Any:
     """The same nesting, with `visit(name, item)` in place of each array, number or other item."""
-    if isinstance(tree, dict):
-        return {key: walk(visit, item, f"{name}[{key!r}]") for key, item in tree.items()}
-    if not isinstance(tree, list | tuple) or isinstance(tree, Slot) or _is_grid(tree):
+    inside = None if isinstance(tree, Slot) or _is_grid(tree) else branches(tree)
+    if inside is None:
         return visit(name, tree)
-    items = [walk(visit, item, f"{name}[{i}]") for i, item in enumerate(tree)]
-    return items if isinstance(tree, list) else getattr(tree, "_make", tuple)(items)
+    return refill(tree, [walk(visit, item, f"{name}[{key!r}]") for key, item in inside])
 
 
 def name_of(function: Any) -> str:
@@ -117,7 +115,7 @@ def read(
                 return x
             array = array.astype(np.float32 if array.itemsize <= 4 else float)
             form: Any = "value" if isinstance(x, float | Value) else "tensor"
-            inputs.append(Input(getattr(x, "_label", None) or name, array, form, [x]))
+            inputs.append(Input((isinstance(x, Node) and x.label) or name, array, form, [x]))
         else:
             return x
         return Slot(len(inputs) - 1, x)

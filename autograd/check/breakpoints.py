@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..operand import Array, as_operand, peek, quiet
+from ..operands import Array, as_operand, peek, quiet
 from .accuracy import half_the_digits, relative_errors
 from .arguments import name_of
 from .precision import Unavailable

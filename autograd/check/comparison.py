@@ -6,25 +6,23 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..node import Node, topological_order
-from ..operand import Array, peek, quiet
+from ..operands import Array, peek, quiet
+from ..operands.tree import leaves
 from ..ops.shapes import concatenate
-from ..tree import leaves
+from ..view import Picture, draw
 from .accuracy import Quantity, quantities
 from .arguments import name_of, require_call
 from .findings import examine
 from .precision import Unavailable, flushed, same, shaken
-from .problem import Call, Problem, require_repeatable
+from .problem import Problem, Trial, require_repeatable
 from .referee import Referee, referees
 from .report import Report, Table, apart, number
 from .rules import GradientCheck
-
-if TYPE_CHECKING:
-    from ..view import Picture
 
 
 class Cost(NamedTuple):
@@ -198,14 +196,12 @@ class Comparison(Report):
 
     def draw(self, **options: Any) -> Picture:
         """Both graphs side by side, with their values and gradients. Options go to `ag.draw`."""
-        from ..view import draw
-
         roots = []
         for problem, seeds in zip(self._problems, self._seeds, strict=True):
-            call = Call(problem, [x.array for x in problem.inputs])
+            call = Trial(problem, [x.array for x in problem.inputs])
             call.gradients(seeds)
             for node, gradient in call.found.items():
-                node._grad = gradient
+                node.grad = gradient
             outputs = call.outputs  # several are joined, since a picture has one root
             roots.append(concatenate(outputs, axis=None) if len(outputs) > 1 else outputs[0])
         return draw(*roots, **{"titles": self.names, **options})
@@ -230,12 +226,14 @@ def _cost(problem: Problem, seeds: Sequence[Array]) -> Cost:
     times: list[float] = []
     while len(times) < 5 and sum(times) < 0.02:
         start = time.perf_counter()
-        call = Call(problem, data, isolated=isolated)
+        call = Trial(problem, data, isolated=isolated)
         call.gradients(seeds)
         times.append(time.perf_counter() - start)
 
     roots = [y for y in leaves(call.result) if isinstance(y, Node)]
-    records = [r for node in topological_order(roots, call.aliases) if (r := node._record)]
+    records = [
+        r for node in topological_order(roots, call.aliases.__contains__) if (r := node.record)
+    ]
     held = leaves([[[r.out, r.work] for r in records], list(call.found.values())])
     arrays = {id(x): x for x in held if isinstance(x, float | np.ndarray)}
     return Cost(len(records), min(times), sum(peek(x).nbytes for x in arrays.values()))

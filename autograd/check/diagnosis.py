@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import backprop
 from ..node import Node, Record, topological_order
-from ..operand import Array, Number, peek, quiet
+from ..operands import Array, Number, peek, quiet
 from ..ops import elementwise as e
+from ..view import Picture, draw
+from ..view.graph import as_node
 from .patterns import advice
 from .precision import Unavailable
-from .replay import Loss, backward_loss, forward_loss, pulled
+from .replay import Loss, backward_loss, backward_pass, forward_loss
 from .report import Report, apart, entry, number
-
-if TYPE_CHECKING:
-    from ..view import Picture
 
 _NAMES = {
     e.add: "the addition",
@@ -60,18 +58,16 @@ class Diagnosis(Report):
 
     def draw(self, **options: Any) -> Picture:
         """The graph, with the node at fault marked. Options go to `ag.draw`."""
-        from ..view import draw
-
         return draw(self._root, **{"mark": self.node, **options})
 
 
 def _made(node: Node) -> Array:
     """A node's data as it was when the node was made."""
-    return peek(node if node._record is None else node._record.out)
+    return peek(node if node.record is None else node.record.out)
 
 
 def _operands(node: Node, place: int) -> tuple[Any, ...]:
-    if (record := node._record) is None:
+    if (record := node.record) is None:
         return ()
     values = [peek(x) for x in record.values]
     if record.op.elementwise:
@@ -125,7 +121,7 @@ def _origin(order: Sequence[Node], start: Node) -> _Fault | None:
     for node in reversed(order):
         if node in spoilt:
             chain.append(node)
-            if (record := node._record) is not None:
+            if (record := node.record) is not None:
                 bad = ~np.isfinite(peek(record.out))
                 for source, x in zip(record.sources, record.values, strict=True):
                     passed = ~np.isfinite(peek(x)) & (bad if record.op.elementwise else True)
@@ -139,7 +135,7 @@ def _origin(order: Sequence[Node], start: Node) -> _Fault | None:
 
 def _handed_in(chain: Sequence[Node], test: Any) -> _Fault | None:
     for node in chain:
-        if (record := node._record) is None:
+        if (record := node.record) is None:
             if len(chain) == 1 and (mask := test(_made(node))).any():
                 return _leaf_fault(node, _made(node), mask)
             continue
@@ -150,7 +146,7 @@ def _handed_in(chain: Sequence[Node], test: Any) -> _Fault | None:
                     where = f" at entry {entry('', x.shape, at)}" if x.shape else ""
                     text = f"a constant operand of `{record.op.name}` holds {x.flat[at]}{where}."
                     return _Fault("forward", node, place, f"{text} Look at the data passed in.")
-                if source._record is None and source in set(chain):
+                if source.record is None and source in set(chain):
                     return _leaf_fault(source, x, mask)
     return None
 
@@ -163,7 +159,7 @@ def _leaf_fault(node: Node, data: Array, mask: Array) -> _Fault:
 
 def _maker(chain: Sequence[Node]) -> _Fault | None:
     for node in chain:
-        if (record := node._record) is not None and (mask := _made_here(record)).any():
+        if (record := node.record) is not None and (mask := _made_here(record)).any():
             place, out = _first(mask), peek(record.out)
             overflow = np.isinf(out.flat[place]) and all(np.all(x) for x in _operands(node, place))
             verb = f"overflows {out.dtype} to" if overflow and record.op is not e.log1p else "gives"
@@ -186,17 +182,18 @@ def _cancelled(record: Record, place: int) -> str:
 
 def _backward(order: Sequence[Node], root: Node) -> _Fault | None:
     """The first rule to make a NaN or an infinity that reaches a leaf."""
-    gradients = pulled(root)
+    passed = backward_pass(root)
+    gradients = passed.gradients
     spoilt = {n for n in order if n in gradients and not np.isfinite(peek(gradients[n])).all()}
     harmful: set[Node] = set()
     for node in order:
-        record = node._record
+        record = node.record
         if node in spoilt and (record is None or not harmful.isdisjoint(record.sources)):
             harmful.add(node)
     for node in reversed(order):
-        record = node._record
+        record = node.record
         if record is not None and node in gradients and not harmful.isdisjoint(record.sources):
-            parts = backprop.contributions(node, record, gradients[node], record.sources)
+            parts = passed.parts(node)
             for source, part in zip(record.sources, parts, strict=True):
                 if source in harmful and part is not None and not np.isfinite(part).all():
                     return _rule_fault(order, node, record, peek(part))
@@ -241,8 +238,6 @@ def diagnose(node: Number) -> Diagnosis:
     at which the result lost half its digits. It runs a backward pass of its own, and leaves every
     `.grad` as it is.
     """
-    from ..view.graph import as_node
-
     node = as_node(node, "diagnose")
     order = topological_order([node])
     fault = _origin(order, node)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..operand import Array, Number, quiet
+from ..operands import Array, Number, quiet
 from .precision import FLOOR, GUARD, Unavailable, now, precision
-from .problem import Call, Problem, float_type
+from .problem import Problem, Trial, float_type
 from .referee import Nudge, Referee
 
 
@@ -65,7 +65,7 @@ class FloatDifferences:
     def __init__(self, problem: Problem, seeds: Sequence[Array]) -> None:
         self.problem = problem
         self.data = [x.array.astype(float) for x in problem.inputs]
-        centre = Call(problem, self.data).values
+        centre = Trial(problem, self.data).values
         self.eps = float(np.finfo(float_type(centre)).eps)
         weights = np.concatenate([seed.ravel() for seed in seeds])
         self.counted = weights != 0
@@ -77,7 +77,7 @@ class FloatDifferences:
         """How the outputs change when input k moves."""
         data = [x + move if i == k else x for i, x in enumerate(self.data)]
         try:
-            values = Call(self.problem, data).values
+            values = Trial(self.problem, data).values
         except (ValueError, ArithmeticError):  # outside the function's domain
             return self.centre * np.nan
         return np.concatenate([y.ravel() for y in values])[self.counted] - self.centre

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..operand import Array, Number, peek, quiet
+from ..operands import Array, Number, peek, quiet
 from .differences import ExactDifferences, FloatDifferences, Slopes
 from .precision import AGREE, FLOOR, Unavailable, finite, flushed, now, same, shaken
-from .problem import Call, Problem
+from .problem import Problem, Trial
 from .referee import WHOLE, Nudge, Referee, Whole, referees, suspects
 
 ENOUGH = 8  # wrong entries of one input: enough to tell what the fault looks like
@@ -229,7 +229,7 @@ def _examine_in_floats(found: Findings) -> None:
     """Single entries unless some were checked exactly, then one direction through each input."""
     problem = found.problem
     differences = FloatDifferences(problem, found.seeds)
-    gradients = [peek(g) for g in Call(problem, differences.data).gradients(found.seeds)]
+    gradients = [peek(g) for g in Trial(problem, differences.data).gradients(found.seeds)]
     cost = (problem.work + 300 * len(problem.floats.nodes)) * len(problem.inputs)
 
     for k, places in enumerate(_candidates(found)):

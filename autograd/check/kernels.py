@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..op import Op, Params
-from ..operand import Array, Number, dtype_of
+from ..op import Op
+from ..operands import Array, Number, Params, dtype_of
 from ..ops import elementwise as e, indexing, logic, reductions, shapes
 from ..ops.matmul import matmul
 from .precision import MOST, each, lift, note, now, rounded
@@ -180,7 +180,7 @@ def compute(op: Op, operands: Sequence[Number], params: Params) -> Array:
         return (each(int, x) if dtype.kind in "iu" else np.asarray(x != 0)).astype(dtype)
     xs = list(operands)
     for i in numeric(op, len(xs)):
-        xs[i] = lift(xs[i], constant=op.differentiable)
+        xs[i] = lift(xs[i], constant=bool(op.rules))
     if op in ENTRYWISE:
         return each(ENTRYWISE[op], *xs)
     if op in SCATTERS:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..group import group_of
 from ..node import Node, Record, topological_order
 from ..ops import elementwise as e, indexing, reductions, shapes
 
@@ -89,17 +90,19 @@ def advice(order: Sequence[Node], culprit: Node | None) -> str:
     involved = {culprit}
     best = ""
     for node in order:
-        if (record := node._record) is None:
+        if (record := node.record) is None:
             continue
         parts = [
             _constant(value) if source is None else forms.get(source, "")
             for source, value in zip(record.sources, record.values, strict=True)
         ]
         form = forms[node] = _form(record, parts)
-        group = getattr(node, "_group", None)
+        group = group_of(node)
         if group is not None and group.owner is None and group.name in _GROUPS:
             form = forms[node] = _GROUPS[group.name]
-            if culprit is not None and culprit in set(topological_order([node], set(group.inputs))):
+            if culprit is not None and culprit in set(
+                topological_order([node], group.inputs.__contains__)
+            ):
                 involved.add(node)
         if form and any(s in involved for s in record.sources if s is not None):
             involved.add(node)

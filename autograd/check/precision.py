@@ -9,7 +9,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from ..operand import Array, Number
+from ..operands import Array, Number
 
 AGREE = 70  # bits that two exact results share if they are the same
 FLOOR = 1500  # below 2 ** -FLOOR (e ** -1040, far under any float) a result counts as 0
@@ -156,15 +156,15 @@ def settle(compute: Callable[[], Array], reach: int = FLOOR) -> tuple[Array, int
         with precision(bits):
             result = compute()
         large, small = now.large, now.small
-        settled = before is not None and bool(same(result, before, bits=AGREE + 10).all())
+        unchanged = before is not None and bool(same(result, before, bits=AGREE + 10).all())
         vanished = small > 60 and bool((result == 0).any())
-        deep = deep or (before is not None and not settled) or vanished
+        deep = deep or (before is not None and not unchanged) or vanished
         needed = GUARD - 64 + min(large, reach) + (FLOOR if deep else 0)
         if not finite(result).all():  # perhaps log(1 - σ), with σ rounded to 1
             needed = max(needed, GUARD - 64 + large + small)
         if needed > bits:
             bits, before = needed + 64, None
-        elif settled:
+        elif unchanged:
             return result, bits
         else:
             bits, before = bits + 64 if before is None else 2 * bits, result

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import backprop
+from ..backprop import conform
+from ..functional.pull import downstream, pull, with_nodes
 from ..mode import switch
-from ..node import Node, Record, data_of, topological_order
-from ..operand import Array, Number, Operand, Shape, as_operand, dtype_of, peek, quiet, shape_of
+from ..node import Node, Record, data_of, is_tracked, topological_order
+from ..operands import Array, Number, Shape, as_operand, dtype_of, peek, quiet, shape_of
+from ..operands.tree import rebuild
 from ..ops.matmul import linear, matmul
 from ..ops.shapes import reshape, stack
 from ..tensor import Tensor
-from ..tree import rebuild
 from ..value import Value
 from .arguments import Input, Slot, read, walk
 from .isolation import Isolation
@@ -65,9 +66,9 @@ class Problem:
         return tuple(walk(item, arg, "") for arg in self.args)
 
     @cached_property
-    def floats(self) -> Call:
+    def floats(self) -> Trial:
         """The function, run on the arguments as they are."""
-        return Call(self, [x.array for x in self.inputs])
+        return Trial(self, [x.array for x in self.inputs])
 
     @cached_property
     def work(self) -> int:
@@ -112,7 +113,7 @@ def work_of(nodes: Sequence[Node]) -> int:
     """Roughly how many arithmetic operations made these nodes."""
     total = 0
     for node in nodes:
-        if (record := node._record) is not None:
+        if (record := node.record) is not None:
             size = max(math.prod(shape_of(x)) for x in (record.out, *record.values))
             if record.op in (matmul, linear):
                 size += math.prod(shape_of(record.out)) * record.values[0].shape[-1] // 8
@@ -122,7 +123,7 @@ def work_of(nodes: Sequence[Node]) -> int:
     return total
 
 
-class Call:
+class Trial:
     """One run of a problem on fresh nodes that hold `data`: arrays, or stand-ins of one `kind`."""
 
     @quiet
@@ -190,8 +191,10 @@ class Call:
     @cached_property
     def nodes(self) -> list[Node]:
         """The graph of the outputs, as far back as the inputs."""
-        roots = [y for y in self.outputs if isinstance(y, Node) and y.requires_grad]
-        return topological_order(roots, stop=self.aliases)
+        return self._behind(self.outputs)
+
+    def _behind(self, outputs: Sequence[Number]) -> list[Node]:
+        return topological_order(filter(is_tracked, outputs), self.aliases.__contains__)
 
     @cached_property
     def reached(self) -> list[bool]:
@@ -206,34 +209,26 @@ class Call:
             return self._pull(seeds, len(self.variables), build_graph=False)
 
     def _pull(self, seeds: Sequence[Number], count: int, build_graph: bool) -> list[Number]:
-        start: dict[Node, Number] = {}
-        for y, g in zip(self.outputs, seeds, strict=True):
-            if isinstance(y, Node) and y.requires_grad:
-                g = backprop.fit(g, y)
-                start[y] = start[y] + g if y in start else g
-        if self.tracer is not None and self.tracer.kind is not None:
-            for node in topological_order(start, stop=self.aliases):
-                self._lift_constants(node._record, self.tracer.kind)
-        wrt = {node for nodes in self.variables[:count] for node in nodes}
-        self.found = found = backprop.sweep(start, wrt | self.aliases.keys(), build_graph)
+        def read(node: Node) -> Record:
+            record = with_nodes(node) if build_graph else node.record
+            assert record is not None
+            ends_here = node in self.aliases  # it is an input, even if it was computed from another
+            return record._replace(sources=[None] * len(record.sources)) if ends_here else record
+
+        ends = [*(node for nodes in self.variables[:count] for node in nodes), *self.aliases]
+        order = downstream(self._behind(self.outputs), ends)
+        self.found = found = pull(order, self.outputs, seeds, ends, read)
         for original, node in self.aliases.items():
             if original in found:
-                g = backprop.fit(found.pop(original), node)
+                g = conform(found.pop(original), node)
                 found[node] = found[node] + g if node in found else g
         gradients = []
         for x, nodes in zip(self.problem.inputs, self.variables[:count], strict=False):
-            parts = [found[node] if node in found else backprop.fit(0.0, node) for node in nodes]
+            parts = [found[node] if node in found else conform(0.0, node) for node in nodes]
             gradients.append(
                 reshape(stack(parts), x.array.shape) if x.form == "values" else parts[0]
             )
         return gradients
-
-    @staticmethod
-    def _lift_constants(record: Record | None, kind: type[StandIn]) -> None:
-        """Keep a rule from doing part of its arithmetic (1 - t, say) in floats."""
-        # The engine's own links between nodes keep their values in a tuple, and have no constants.
-        if record and isinstance(record.out, Operand) and isinstance(record.values, list):
-            record.values[:] = map(kind.constant, record.values)
 
 
 def float_type(arrays: Sequence[Number]) -> np.dtype[Any]:
@@ -243,7 +238,7 @@ def float_type(arrays: Sequence[Number]) -> np.dtype[Any]:
 
 def require_repeatable(problem: Problem, who: str) -> None:
     """Refuse a function that gives another answer each time."""
-    again = Call(problem, [x.array for x in problem.inputs]).values
+    again = Trial(problem, [x.array for x in problem.inputs]).values
     for first, second in zip(problem.floats.values, again, strict=True):
         if not np.array_equal(first, second, equal_nan=True):
             raise ValueError(

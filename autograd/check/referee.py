@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..operand import Array, Number, as_operand
+from ..operands import Array, Number, as_operand
 from .arguments import walk
 from .precision import FLOOR, MOST, Unavailable, lift, now, precision, rounded, settle
-from .problem import Call, Problem
-from .sampling import Deferred, Plan, fitting, require_few, summed_only, touched
+from .problem import Problem, Trial
+from .sampling import Deferred, Plan, affordable, require_few, summed_only, touched
 from .standins import Exact, custom, entries_of
 
 WHOLE = 20_000  # operations up to which `compare` and `gradcheck` compute every entry exactly
@@ -78,11 +78,11 @@ class Whole(Referee):
         arrays = [*problem.floats.values, *(x.array for x in problem.inputs)]
         self.places = [np.arange(x.size) for x in arrays]
 
-    def _call(self, nudge: Nudge) -> Call:
+    def _call(self, nudge: Nudge) -> Trial:
         data = [lift(x.array) for x in self.problem.inputs]
         for (k, place), by in nudge.items():
             data[k].flat[place] += by
-        return Call(self.problem, [Exact(x) for x in data], Exact)
+        return Trial(self.problem, [Exact(x) for x in data], Exact)
 
     def compute(self, nudge: Nudge) -> list[Array]:
         custom.rule_in_floats = False
@@ -107,7 +107,7 @@ class Sampled(Referee):
         custom.rule_in_floats = False
         self.leaves = [Deferred(x.array, variable=True) for x in problem.inputs]
         with _on_stand_ins():
-            call = Call(problem, self.leaves, Deferred)
+            call = Trial(problem, self.leaves, Deferred)
             gradients = call.gradients([Deferred(seed, variable=True) for seed in seeds])
         self.rule_in_floats = custom.rule_in_floats
         self.arrays = [x if isinstance(x, Deferred) else Deferred(x) for x in call.data + gradients]
@@ -120,7 +120,7 @@ class Sampled(Referee):
         if not any(map(len, self.places[len(seeds) :])):
             raise Unavailable("each gradient entry depends on too many others for exact arithmetic")
         most = max(map(len, self.places))
-        count = fitting(lambda n: self._plan([p[:n] for p in self.places]), most)
+        count = affordable(lambda n: self._plan([p[:n] for p in self.places]), most)
         self.places = [p[:count] for p in self.places]
 
     def _plan(self, places: Sequence[Array]) -> Plan:

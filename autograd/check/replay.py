@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .. import backprop
-from ..node import Node, Record
-from ..operand import Array, Number, peek, shape_of
+from ..node import Node, Record, data_of
+from ..operands import Array, Number, peek, shape_of
 from ..ops import elementwise as e
+from ..view.backward_pass import BackwardPass
 from .accuracy import errors, half_the_digits, relative_errors
 from .precision import rounded, settle
 from .problem import uneven, work_of
@@ -27,10 +27,9 @@ class Loss(NamedTuple):
     where: Literal["value", "rule", "sum"] = "value"
 
 
-def pulled(root: Node, seed: Number = None) -> dict[Node, Number]:
-    """The gradient of every node, without touching `.grad`."""
-    seed = _seed(root) if seed is None else seed
-    return backprop.sweep({root: backprop.fit(seed, root)})
+def backward_pass(root: Node, seed: Number = None) -> BackwardPass:
+    """A pass in which every entry of `root` counts, unless `seed` says otherwise."""
+    return BackwardPass(root, _seed(root) if seed is None else seed)
 
 
 def _seed(root: Node) -> Array:
@@ -41,20 +40,20 @@ def _replay(order: Sequence[Node], kind: type[StandIn]) -> dict[Node, Node]:
     """A twin of each node that holds a stand-in, made from the numbers that were recorded."""
     twins: dict[Node, Node] = {}
     for node in order:
-        if (record := node._record) is None:
+        if (record := node.record) is None:
             continue
         values, sources = [], []
         for source, value in zip(record.sources, record.values, strict=True):
             if source is not None and source not in twins:
-                twins[source] = source._make(kind.constant(value), None)
+                twins[source] = source.made_by(None, kind.constant(value))
             twin = None if source is None else twins[source]
             # A leaf may have been given new data between two of its uses.
-            inner = twin is not None and twin._record is not None
-            values.append(twin._data if twin is not None and inner else kind.constant(value))
+            inner = twin is not None and twin.record is not None
+            values.append(data_of(twin) if twin is not None and inner else kind.constant(value))
             sources.append(twin)
         out = kind.constant(record.op(*values, **record.params))
-        twins[node] = node._make(
-            out, Record(record.op, values, sources, values, record.params, out, None)
+        twins[node] = node.made_by(
+            Record(record.op, values, sources, values, record.params, out), out
         )
     return twins
 
@@ -74,7 +73,7 @@ def _exactly(compute: Callable[[], list[Array]], judged: int) -> list[Array]:
 def forward_loss(order: Sequence[Node]) -> tuple[Loss | None, str]:
     """The first node with an error large enough to spoil the result, and what was searched."""
     root = order[-1]
-    made = {node: peek(r.out) for node in order if (r := node._record) is not None}
+    made = {node: peek(r.out) for node in order if (r := node.record) is not None}
     if not made or not made[root].size:
         return None, "there is no arithmetic to go wrong"
     seed, enough = _seed(root), half_the_digits(made[root].dtype)
@@ -90,7 +89,7 @@ def forward_loss(order: Sequence[Node]) -> tuple[Loss | None, str]:
         known = _likely_entries(order)
         harm = enough * float(abs(made[root]).max())
 
-    gradients, harmless = pulled(root, seed), None
+    gradients, harmless = backward_pass(root, seed).gradients, None
     for node, out in made.items():
         if node in known and node in gradients:
             places, exact = known[node]
@@ -111,7 +110,7 @@ def forward_loss(order: Sequence[Node]) -> tuple[Loss | None, str]:
 def _all_entries(order: Sequence[Node], nodes: list[Node]) -> dict[Node, tuple[Array, Array]]:
     def compute() -> list[Array]:
         twins = _replay(order, Exact)
-        return [entries_of(twins[node]._data) for node in reversed(nodes)]
+        return [entries_of(data_of(twins[node])) for node in reversed(nodes)]
 
     found = _exactly(compute, 1)[::-1]
     return {node: (np.arange(len(x)), x) for node, x in zip(nodes, found, strict=True)}
@@ -120,9 +119,9 @@ def _all_entries(order: Sequence[Node], nodes: list[Node]) -> dict[Node, tuple[A
 def _likely_entries(order: Sequence[Node]) -> dict[Node, tuple[Array, Array]]:
     """In a large graph, the entries at which a sum, a difference or a log cancels most."""
     require_few(len(order))
-    gradients, wanted = pulled(order[-1]), {}
+    gradients, wanted = backward_pass(order[-1]).gradients, {}
     for node in order:
-        record = node._record
+        record = node.record
         if record is not None and node in gradients and record.op in (e.add, e.subtract, e.log):
             size = 1.0 if record.op is e.log else sum(abs(peek(x)) for x in record.values)
             size = np.where(abs(peek(record.out)) < 1e-2 * size, size, 0)
@@ -131,7 +130,7 @@ def _likely_entries(order: Sequence[Node]) -> dict[Node, tuple[Array, Array]]:
                 wanted[node] = suspects(risk)[:1]
     twins, known = _replay(order, Deferred) if wanted else {}, {}
     for node, places in list(wanted.items())[:16]:
-        plan = Plan([(twins[node]._data, places)])
+        plan = Plan([(data_of(twins[node]), places)])
         known[node] = places, _exactly(plan.run, 1)[0]
     return known
 
@@ -139,15 +138,15 @@ def _likely_entries(order: Sequence[Node]) -> dict[Node, tuple[Array, Array]]:
 def backward_loss(order: Sequence[Node]) -> Loss | None:
     """Where the gradient of a leaf lost half its digits, if one did and the graph is small."""
     root = order[-1]
-    if work_of(order) > WHOLE or root._record is None:
+    if work_of(order) > WHOLE or root.record is None:
         return None
-    gradients = {node: peek(g) for node, g in pulled(root).items()}
-    leaves = [node for node in gradients if node._record is None]
-    nodes = leaves + [node for node in reversed(order) if node in gradients and node._record]
+    gradients = {node: peek(g) for node, g in backward_pass(root).gradients.items()}
+    leaves = [node for node in gradients if node.record is None]
+    nodes = leaves + [node for node in reversed(order) if node in gradients and node.record]
 
     def compute() -> list[Array]:
         twins = _replay(order, Exact)
-        found = pulled(twins[root], Exact.constant(_seed(root)))
+        found = backward_pass(twins[root], Exact.constant(_seed(root))).gradients
         return [entries_of(found[twins[node]]) for node in nodes]
 
     if not leaves:
@@ -161,11 +160,11 @@ def backward_loss(order: Sequence[Node]) -> Loss | None:
             spoilt[node] = Loss(node, i, computed[i], exact[i], "sum")
     harmful = {node for node in leaves if node in spoilt}
     for node in order:
-        if node in spoilt and node._record and not harmful.isdisjoint(node._record.sources):
+        if node in spoilt and node.record and not harmful.isdisjoint(node.record.sources):
             harmful.add(node)
     for node in reversed(order):
         if node in harmful:
-            users = [n for n in order if n._record for s in n._record.sources if s is node]
+            users = [n for n in order if n.record for s in n.record.sources if s is node]
             if len(users) > 1:
                 return spoilt[node]
             place = spoilt[node].place if shape_of(users[0]) == shape_of(node) else 0

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..operand import Shape
+from ..operands import Shape
 
 Table = Sequence[Sequence[str]]  # the first row is the heading
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..operand import peek, quiet
+from ..operands import peek, quiet
 from .arguments import name_of
 from .differences import FloatDifferences, Slopes
 from .findings import Finding, Findings, examine, float_loss

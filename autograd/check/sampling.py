@@ -12,8 +12,8 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ..op import Op, Params
-from ..operand import Array, Number, Shape, quiet, shape_of
+from ..op import Op
+from ..operands import Array, Number, Params, Shape, quiet, shape_of
 from ..ops import elementwise as e, reductions
 from ..ops.matmul import matmul
 from .kernels import MOVES, SCATTERS, WHOLE, compute, destinations, numeric
@@ -74,14 +74,14 @@ class Deferred(StandIn):
 
 
 # Which entries of each operand some entries of a result are made from, and how.
-Step = tuple[list[Array], Callable[..., Array]]
+Recipe = tuple[list[Array], Callable[..., Array]]
 
 
 def _positions(x: Deferred, start: int = 0) -> Array:
     return np.arange(start, start + x.size).reshape(x.shape)
 
 
-def _entrywise(x: Deferred, op: Op, wanted: Array) -> Step:
+def _entrywise(x: Deferred, op: Op, wanted: Array) -> Recipe:
     needs = [
         wanted if a.shape == x.shape else np.broadcast_to(_positions(a), x.shape).flat[wanted]
         for a in x.operands
@@ -89,7 +89,7 @@ def _entrywise(x: Deferred, op: Op, wanted: Array) -> Step:
     return needs, lambda *values: compute(op, values, x.params)
 
 
-def _moved(x: Deferred, op: Op, wanted: Array) -> Step:
+def _moved(x: Deferred, op: Op, wanted: Array) -> Recipe:
     # Number the entries of the operands, and let the op itself move the numbers.
     inputs = [a.shadow for a in x.operands]
     starts = np.cumsum([0, *[a.size for a in x.operands]])
@@ -107,7 +107,7 @@ def _moved(x: Deferred, op: Op, wanted: Array) -> Step:
     return [origins[owners == i] - starts[i] for i in range(len(inputs))], combine
 
 
-def _scattered(x: Deferred, op: Op, wanted: Array) -> Step:
+def _scattered(x: Deferred, op: Op, wanted: Array) -> Recipe:
     needs = [wanted[:0]] * len(x.operands)
     slots = []
     for i, places in enumerate(destinations(op, [a.shadow for a in x.operands], x.params)):
@@ -124,7 +124,7 @@ def _scattered(x: Deferred, op: Op, wanted: Array) -> Step:
     return needs, combine
 
 
-def _reduced(x: Deferred, op: Op, wanted: Array) -> Step:
+def _reduced(x: Deferred, op: Op, wanted: Array) -> Recipe:
     (a,), axis = x.operands, x.params["axis"]
     axes = range(a.ndim) if axis is None else np.atleast_1d(axis).tolist()
     rows = np.moveaxis(_positions(a), axes, range(-len(axes), 0)).reshape(x.size, -1)[wanted]
@@ -132,7 +132,7 @@ def _reduced(x: Deferred, op: Op, wanted: Array) -> Step:
     return [rows], lambda values: compute(op, [values], {"axis": along, "keepdims": False})
 
 
-def _multiplied(x: Deferred, op: Op, wanted: Array) -> Step:
+def _multiplied(x: Deferred, op: Op, wanted: Array) -> Recipe:
     a, b = map(_positions, x.operands)
     rows = np.atleast_2d(a)[..., None, :]
     columns = (b[None] if b.ndim == 1 else b.swapaxes(-1, -2))[..., None, :, :]
@@ -155,7 +155,7 @@ def _too_large() -> Unavailable:
     return Unavailable("even one entry depends on too many others for exact arithmetic")
 
 
-def _step(x: Deferred, wanted: Array) -> Step:
+def _step(x: Deferred, wanted: Array) -> Recipe:
     op = x.op
     if op is None:
         return (
@@ -193,7 +193,7 @@ class Plan:
         self, requests: Sequence[tuple[Deferred, Array]], only: Mapping[Deferred, Array] = {}
     ) -> None:
         self.requests, self.only = requests, only
-        self.steps: list[tuple[Deferred, Array, Step]] = []
+        self.steps: list[tuple[Deferred, Array, Recipe]] = []
         demand: dict[Deferred, list[Array]] = {}
         for x, wanted in requests:
             demand.setdefault(x, []).append(wanted)
@@ -237,7 +237,7 @@ class Plan:
         return [lift(read(x, wanted)) for x, wanted in self.requests]
 
 
-def fitting(build: Callable[[int], Plan], most: int) -> int:
+def affordable(build: Callable[[int], Plan], most: int) -> int:
     """For how many entries, up to `most`, a plan stays within the budget."""
     while True:
         try:
@@ -292,12 +292,12 @@ def summed_only(outputs: Sequence[Deferred], masks: dict[Deferred, Array]) -> di
 
     What does not move in them drops out of a difference: a mean over a batch needs one row.
     """
-    bent: set[Deferred] = set()
+    nonlinear: set[Deferred] = set()
     for x in behind(outputs):
-        linear = () if x in bent else linear_operands(x.op, [a in masks for a in x.operands])
-        bent.update(a for i, a in enumerate(x.operands) if i not in linear)
+        linear = () if x in nonlinear else linear_operands(x.op, [a in masks for a in x.operands])
+        nonlinear.update(a for i, a in enumerate(x.operands) if i not in linear)
     return {
         x: masks.get(x, np.broadcast_to(False, shape_of(x)))
         for x in behind(outputs)
-        if x not in bent and x.dtype.kind == "f"
+        if x not in nonlinear and x.dtype.kind == "f"
     }

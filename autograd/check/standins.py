@@ -8,24 +8,24 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..op import Op, Params
-from ..operand import Array, Number, Shape, dtype_of, peek
-from ..operators import ArrayMethods
+from ..frontend.operators import ArrayMethods
+from ..op import Op
+from ..operands import Array, Number, Params, Shape, dtype_of, peek
 from .kernels import BORROWED, compute
 from .precision import Unavailable, lift, rounded
 
 
-class _Custom(threading.local):
+class _Learnt(threading.local):
     """What this thread has learnt about the user's own ops."""
 
     forward: Op | None = None  # the one whose forward is running
     rule_in_floats = False  # whether a rule could only be run in float64
 
 
-custom = _Custom()
+custom = _Learnt()
 
 
-class StandIn(ArrayMethods):
+class StandIn(ArrayMethods[Any]):
     """An array that never rounds. It calls itself float64, so no constant is narrowed for it."""
 
     __slots__ = ()
@@ -43,7 +43,7 @@ class StandIn(ArrayMethods):
         if op.kind == "primitive":
             return self._primitive(op, operands, params)
         # A formula must not do part of its arithmetic (1 - t, say) in floats.
-        operands = [self.constant(x) for x in operands] if op.differentiable else operands
+        operands = [self.constant(x) for x in operands] if op.rules else operands
         if op.kind != "custom":
             return op.evaluate(operands, params)
         outer, custom.forward = custom.forward, op

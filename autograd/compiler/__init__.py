@@ -5,7 +5,7 @@
     watch       the Python state that a recording took for granted, found by `reading` its code
     repeatable  refuses a function whose Python would have to run on every call
     traced      the stand-in for a number or an array
-    trace       runs the function on stand-ins, and records a program (see `program`)
+    trace       runs the function on stand-ins, and records a program (see `program`, `listing`)
     record      inlines fused ops, folds constants and drops repeated work, with `shortcuts`
     lower       turns each primitive into the few kinds of instruction, with `views`
     simplify    drops dead work
@@ -14,7 +14,7 @@
     emit        writes LLVM IR, with `loops`, `straight`, `matmul`, `rows`, `arithmetic` and `code`
     native      has LLVM make machine code of it
     run         runs the kernels, with NumPy calls and threads between them
-    call        checks the guards, passes the arguments and stores the results
+    call        checks the guards, passes the arguments and stores the results, which are `opaque`
 
 The compiler knows primitives only. Fused ops and gradient rules reach it as the ops they call.
 """

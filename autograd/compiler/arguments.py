@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..frontend import slots
+from ..frontend.tracing import held, hold
 from ..node import Node
-from ..operand import as_operand
+from ..operands import as_operand
+from ..operands.tree import refill
 from ..tensor import Tensor
 from ..value import Value
 from .errors import JitError
@@ -59,7 +62,9 @@ class Arguments:
                 line,
             )
         arrays = [x for x in self._examples if type(x) is np.ndarray]
-        updated = [a.node._data for a in self.trace.accesses() if a.written and a.field == "data"]
+        updated = [
+            held(a.node, "data") for a in self.trace.accesses() if a.written and a.field == "data"
+        ]
         if any(np.may_share_memory(x, data) for x in arrays for data in updated):
             raise JitError(
                 "an argument is the .data of a tensor that is updated. Pass a copy", line
@@ -87,10 +92,10 @@ class Arguments:
         if type(x) in (dict, OrderedDict):
             self._require(f"{same_type} and [*{name}] == {ref(list(x))}")
             values = self._items(x.values(), f"{name}.values()")
-            return self._container(type(x)(zip(x, values, strict=True)))
+            return self._container(type(x)(refill(x, values)))
         if type(x) in (list, tuple) or (isinstance(x, tuple) and hasattr(x, "_make")):
             self._require(same_type)
-            return self._container(getattr(x, "_make", type(x))(self._items(x, name)))
+            return self._container(refill(x, self._items(x, name)))
         if isinstance(x, Node) and x not in self._pinned:
             self._require(same_type)
             return self._node(x, name)
@@ -144,22 +149,24 @@ class Arguments:
         what = f"{array.dtype}{list(array.shape)}"
         return self._input(array, self.arrays, f"contiguous({name})", what)
 
-    def _node(self, x: Node, name: str) -> Node:
+    def _node(self, x: Any, name: str) -> Node:
         if x in self.nodes:
             self._require(f"{name} is {self.nodes[x][1]}")
             return self.nodes[x][0]
         twin: Node
         if isinstance(x, Tensor):
             dtype = self._source.name(x.dtype)
-            self._require(f"{name}._data.shape == {x.shape} and {name}._data.dtype == {dtype}")
-            self._require(f"{name}._tracked is {x.requires_grad}")
-            twin = x._make(x._data, None)
+            array = slots.field(name, "data")
+            self._require(f"{array}.shape == {x.shape} and {array}.dtype == {dtype}")
+            self._require(f"{slots.tracked(name)} is {x.requires_grad}")
+            twin = x.detach()
             twin.requires_grad = x.requires_grad
             self.summary.append(f"Tensor of {x.dtype}{list(x.shape)}")
         else:
-            twin = Value(x._data) if x.requires_grad else x.detach()
+            twin = Value(x.data) if x.requires_grad else x.detach()
             self.summary.append("Value")
-        twin._grad, twin.label = x._grad, x.label
+        hold(twin, "grad", held(x, "grad"))
+        twin.label = x.label
         self.trace.arguments.add(twin)
         self.nodes[x] = twin, name
         return twin

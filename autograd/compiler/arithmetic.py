@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..op import Op
-from ..operand import Number
+from ..operands import Number
 from ..ops import elementwise as ops, logic
 from . import transcendental
 from .code import BOOL, TYPES, DType, Lanes

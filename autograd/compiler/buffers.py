@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..operand import Array, Shape
+from ..operands import Array, Shape
 from .fuse import Kernel
 from .program import Instruction, Layout, Program, copy_of, dense
 

@@ -5,21 +5,21 @@ from __future__ import annotations
 import struct
 import threading
 from collections.abc import Callable
-from sys import getrefcount
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
+from ..frontend import slots
+from ..frontend.tracing import held
 from ..mode import mode, switched
-from ..node import Node, Record
-from ..op import Op
-from ..tensor import ONLY_OURS, Tensor
+from ..node import Node
+from ..tensor import Tensor
 from ..value import Value
 from .arguments import Arguments
 from .errors import JitError
+from .opaque import COMPILED
 from .program import Access, Instruction, Program
 from .run import Executable
-from .simplify import assume_no_nan
 from .source import Source
 from .trace import Result
 
@@ -27,30 +27,8 @@ MISS = object()  # this variant is not for this call
 BRANCHED = object()  # it is, but a guard on the numbers failed
 
 
-def _refuse(*_: Any) -> NoReturn:
-    raise JitError(
-        "a compiled call keeps no graph to go back through. Call backward() inside the compiled "
-        "function, or use ag.grad"
-    )
-
-
-_origin = Value(0.0, label="inputs")
-_COMPILED = Record(
-    Op("jit", _refuse, _refuse, kind="custom"), (_origin,), (_origin,), (0.0,), {}, 0.0, None
-)
-
-
-def _unshared(node: Tensor) -> Any:
-    """The array to overwrite for `node.data = new`, which must leave the old one to its holders."""
-    if not node._lent or getrefcount(node._data) > ONLY_OURS:
-        node._lent = False
-        return node.data
-    return node._data
-
-
-class Call:
-    def __init__(self, source: Source, arguments: Arguments, hopeful: bool) -> None:
-        """If `hopeful`, scalar gradients may be compiled for the case that none of them is NaN."""
+class Caller:
+    def __init__(self, source: Source, arguments: Arguments) -> None:
         source.namespace.update(
             MISS=MISS,
             BRANCHED=BRANCHED,
@@ -74,7 +52,6 @@ class Call:
         self._check_nodes(accesses)
         self._result = self._build(trace.result)
         program.inputs, program.numbers = list(self._arrays), list(self._numbers)
-        self.hopeful = hopeful and assume_no_nan(program)
         self.executable = Executable(program)
 
     def function(self, watched: list[str], settings: list[str]) -> Callable[[Any, Any], Any]:
@@ -113,7 +90,7 @@ class Call:
 
     def _access(self, access: Access) -> None:
         node, before, after = self._node(access.node), access.before, access.after
-        slot = f"{node}._{access.field}"
+        slot = slots.field(node, access.field)
         if isinstance(access.node, Value):
             if before is not None:
                 self._numbers[before] = slot
@@ -130,19 +107,20 @@ class Call:
         elif access.written and after is not None and after.size:
             # `.data` makes sure that no graph shares the array that is about to be overwritten.
             target = before or Instruction("input", None, (), after.shape, after.dtype)
-            self._arrays[target] = f"({slot} if {node}._lent else {node}.data)"
-            if access.rebound:
-                self._arrays[target] = f"{self._source.name(_unshared)}({node})"
+            unshared = f"{self._source.name(slots.unshared)}({node})"
+            self._arrays[target] = unshared if access.rebound else slots.lent(node)
             self._program.updates[target] = after
         elif before is not None:
-            dense = access.node not in self._variables and access.node._data.flags.c_contiguous
+            dense = (
+                access.node not in self._variables and held(access.node, "data").flags.c_contiguous
+            )
             self._arrays[before] = slot if dense else f"contiguous({slot})"
 
     def _check_nodes(self, accesses: list[Access]) -> None:
         outside = {a.node: None for a in accesses if a.node not in self._variables}
         for node in outside:
             if isinstance(node, Tensor) and node.dtype.kind == "f":
-                self._checks.append(f"{self._node(node)}._tracked is {node.requires_grad}")
+                self._checks.append(f"{slots.tracked(self._node(node))} is {node.requires_grad}")
         written = {a.node for a in accesses if a.written}
         for original, (twin, name) in self._arguments.nodes.items():
             if twin in written:
@@ -200,14 +178,14 @@ class Call:
         if node.requires_grad and node.op is None:
             self._after.append(f"{name} = {ref(Value if scalar else Tensor)}({data})")
         else:
-            record = ref(_COMPILED if node.requires_grad else None)
-            self._after.append(f"{name} = {ref(node._make)}({data}, {record})")
+            record = ref(COMPILED if node.requires_grad else None)
+            self._after.append(f"{name} = {ref(node.made_by)}({record}, {data})")
         if result.grad is not None:
             grad = result.grad.instruction
             if grad.kind == "constant" and not scalar:  # `.grad` copies it if it is ever read
-                self._after.append(f"{name}._grad, {name}._grad_shared = {ref(grad.detail)}, True")
+                self._after.append(slots.share_grad(name, ref(grad.detail)))
             else:
-                self._after.append(f"{name}._grad = {fetch(grad)}")
+                self._after.append(f"{slots.field(name, 'grad')} = {fetch(grad)}")
         if node.label is not None:
             self._after.append(f"{name}.label = {ref(node.label)}")
         return name

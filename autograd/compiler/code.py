@@ -82,6 +82,14 @@ class Lanes:
         assert isinstance(model, Lanes)
         return model.new(f"select {self}, {model.like(a)}, {model.like(b)}")
 
+    def padded(self, mask: Lanes, filler: float) -> Lanes:
+        """These lanes where the mask holds, and `filler` in the padding after them."""
+        if not isinstance(mask, FirstLanes):
+            return mask.select(self, filler)
+        # LLVM's AArch64 back end can drop a `select` whose mask is a constant.
+        order = [i if i < mask.used else self.count + i for i in range(self.count)]
+        return self.shuffle(order, self.like(filler))
+
     def call(self, function: str, *others: Lanes | float) -> Lanes:
         """Apply a function whose arguments and result all have this type."""
         args = [self, *map(self.like, others)]
@@ -130,6 +138,18 @@ class Lanes:
             return self
         first = f"insertelement {type_of(self.dtype, count)} poison, {self}, i32 0"
         return self.new(first, count=count).shuffle([0] * count)
+
+
+class FirstLanes(Lanes):
+    """A constant mask, true in its first `used` lanes."""
+
+    __slots__ = ("used",)
+
+    def __init__(self, code: Code, used: int, count: int) -> None:
+        super().__init__(
+            code, code.vector([i < used for i in range(count)], BOOL).name, BOOL, count
+        )
+        self.used = used
 
 
 Index = Lanes | int
@@ -278,7 +298,7 @@ class Code:
 
     def first(self, used: int, count: int) -> Lanes | None:
         """A mask for the first `used` of `count` lanes; None if that is all of them."""
-        return None if used >= count else self.vector([i < used for i in range(count)], BOOL)
+        return None if used >= count else FirstLanes(self, used, count)
 
 
 def _stored(dtype: DType) -> DType:

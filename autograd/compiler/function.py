@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import functools
-import gc
 import threading
 import types
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..collector import collector_paused
 from ..mode import mode, switched
 from ..node import Node
 from .arguments import Arguments
-from .call import BRANCHED, MISS, Call
+from .call import BRANCHED, MISS, Caller
 from .errors import JitError
 from .repeatable import check_repeatable, check_same_numbers, settings
 from .source import Source
@@ -34,11 +33,10 @@ class Variant:
     signature: str
     branch_line: str | None
     kernels: list[str]
-    hopeful: bool  # whether it is only for calls in which no gradient is NaN
 
 
 @dataclass
-class Report:
+class JitReport:
     """What a compiled function has become."""
 
     name: str
@@ -66,7 +64,6 @@ class Compiled:
         self._traces = 0
         self._integers: list[int] | None = None
         self._trace_integers = False
-        self._hopeful = True
         self._lock = threading.RLock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -85,11 +82,11 @@ class Compiled:
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self._function,)  # so a copied object's step trains the copy
 
-    def report(self) -> Report:
+    def report(self) -> JitReport:
         """The kernels of each variant, and how often the function was traced and why."""
         name = getattr(self._function, "__name__", type(self._function).__name__)
         kernels = {f"variant {i} {v.signature}": v.kernels for i, v in enumerate(self._variants, 1)}
-        return Report(name, list(self._reasons), self._traces, kernels)
+        return JitReport(name, list(self._reasons), self._traces, kernels)
 
     def _dispatch(self, args: Any, kwargs: Any, tried: object, outcome: object) -> Any:
         """Find or make the variant for a call, for which `tried` has already given `outcome`."""
@@ -102,17 +99,14 @@ class Compiled:
                 elif result is not MISS:
                     self._prefer(variant)
                     return result
-            while True:
-                with _collector_paused():
-                    variant = self._new_variant(args, kwargs, branched)
-                result = variant.call(args, kwargs)
-                if result is not MISS and result is not BRANCHED:
-                    self._prefer(variant)
-                    return result
-                if not variant.hopeful:
-                    # A comparison so close that compiled code rounds it the other way.
-                    return self._function(*args, **kwargs)
-                self._hopeful = False
+            with collector_paused():
+                variant = self._new_variant(args, kwargs, branched)
+            result = variant.call(args, kwargs)
+            if result is MISS or result is BRANCHED:
+                # A comparison so close that compiled code rounds it the other way.
+                return self._function(*args, **kwargs)
+            self._prefer(variant)
+            return result
 
     def _prefer(self, variant: Variant) -> None:
         self._variants = [variant, *(v for v in self._variants if v is not variant)]
@@ -167,13 +161,13 @@ class Compiled:
         if arguments.has_pandas:
             check_same_numbers(trace, self._record(Source(), call, pinned, pandas=True).trace, line)
 
-        made = Call(source, arguments, self._hopeful)
+        made = Caller(source, arguments)
         statements = settings(broken, watch)
         run = made.function([check.unchanged for check in watch.checks], statements)
         self._traces += 1
         self._reasons = [*self._reasons[-19:], reason]
         kernels = made.executable.description
-        return Variant(run, watch, signature, trace.builder.branch_line, kernels, made.hopeful)
+        return Variant(run, watch, signature, trace.builder.branch_line, kernels)
 
     def _reason(self, signature: str, branched: Variant | None, changed: str | None) -> str:
         if not self._traces:
@@ -189,15 +183,3 @@ class Compiled:
     def _line(self) -> str | None:
         code = getattr(self._function, "__code__", None)
         return code and f"{Path(code.co_filename).name}, line {code.co_firstlineno}: {code.co_name}"
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes many objects and little garbage: the collector would double its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

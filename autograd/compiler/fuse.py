@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from ..operand import Shape
+from ..operands import Shape
 from .lower import LARGE
 from .program import Instruction, Program, copy_of
 

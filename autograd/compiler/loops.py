@@ -119,7 +119,7 @@ class LoopNest:
                 continue
             total, term = next(before), values[x.args[0]]
             if mask is not None and self.last.folded:
-                term = mask.select(term, arithmetic.neutral(x.op, x.dtype))
+                term = term.padded(mask, arithmetic.neutral(x.op, x.dtype))
             new = arithmetic.RULES[x.op](total, term.astype(total.dtype))  # type: ignore[index]
             after.append(new)
             if self._compensated(x):  # Knuth's two-sum: exactly what that addition rounded away

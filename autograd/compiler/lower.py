@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..op import Op, Params
-from ..operand import Number, Shape, dtype_of, shape_of
+from ..op import Op
+from ..operands import Number, Params, Shape, dtype_of, shape_of
 from ..ops import elementwise, indexing, reductions, shapes
 from ..ops.elementwise import astype, clip, where
 from ..ops.matmul import matmul
 from . import arithmetic, views
+from .listing import Listing
 from .program import Instruction, copy, copy_of, dense, is_dense
 from .traced import Traced
-
-if TYPE_CHECKING:
-    from .record import Builder
 
 LARGE = 1 << 15  # entries; a loop this long no longer fits the fastest cache
 SMALL_MATMUL = 1 << 22  # multiplications; above this, BLAS is worth the trip through Python
@@ -31,7 +29,7 @@ VIEWS = {
 
 
 def lower(
-    builder: Builder, op: Op, args: list[Traced], params: Params, example: Number
+    builder: Listing, op: Op, args: list[Traced], params: Params, example: Number
 ) -> Instruction | None:
     shape, dtype = shape_of(example), dtype_of(example)
     sources = tuple([x.instruction for x in args])
@@ -56,12 +54,13 @@ def lower(
     return result.instruction if isinstance(result, Traced) else result
 
 
-def _as_float(builder: Builder, x: Instruction) -> Instruction:
+def _as_float(builder: Listing, x: Instruction) -> Instruction:
     is_integer = x.kind == "constant" and type(x.detail) is int
-    return builder.constant(float(x.detail)).instruction if is_integer else x
+    converted: Instruction = builder.constant(float(x.detail)).instruction if is_integer else x
+    return converted
 
 
-def _copied(builder: Builder, x: Instruction) -> Instruction:
+def _copied(builder: Listing, x: Instruction) -> Instruction:
     """x in memory of its own, row after row."""
     if len(x.shape) == 2 and x.layout.strides[0] == 1 < min(x.shape):
         return builder.add("transpose", None, (x,), x.shape, x.dtype)
@@ -70,7 +69,7 @@ def _copied(builder: Builder, x: Instruction) -> Instruction:
 
 def _reduction(fold: Op) -> Callable[..., Any]:
     def rule(
-        builder: Builder, shape: Shape, dtype: np.dtype[Any], x: Traced, axis: Shape, keepdims: bool
+        builder: Listing, shape: Shape, dtype: np.dtype[Any], x: Traced, axis: Shape, keepdims: bool
     ) -> Instruction | None:
         if dtype.kind == "b":
             return None
@@ -93,18 +92,18 @@ def _positions(x: Traced, column: Traced) -> Number:
     return astype(column, dtype) == np.arange(x.shape[-1], dtype=dtype)
 
 
-def _pick(builder: Builder, shape: Shape, dtype: Any, x: Traced, column: Traced) -> Number:
+def _pick(builder: Listing, shape: Shape, dtype: Any, x: Traced, column: Traced) -> Number:
     return astype(where(_positions(x, column), x, 0).sum(-1, keepdims=True), dtype)
 
 
 def _replace(
-    builder: Builder, shape: Shape, dtype: Any, x: Traced, column: Traced, new: Traced
+    builder: Listing, shape: Shape, dtype: Any, x: Traced, column: Traced, new: Traced
 ) -> Number:
     return where(_positions(x, column), astype(new, dtype), x)
 
 
 def _argmax(
-    builder: Builder, shape: Shape, dtype: Any, x: Traced, axis: int | None, keepdims: bool
+    builder: Listing, shape: Shape, dtype: Any, x: Traced, axis: int | None, keepdims: bool
 ) -> Number:
     rows = x.reshape(-1) if axis is None else shapes.moveaxis(x, axis, -1)
     best = (rows == rows.max(-1, keepdims=True)) | (rows != rows)
@@ -112,7 +111,7 @@ def _argmax(
     return where(best, np.arange(width), width).min(-1).reshape(shape)
 
 
-def _matmul(builder: Builder, shape: Shape, dtype: np.dtype[Any], a: Traced, b: Traced) -> Number:
+def _matmul(builder: Listing, shape: Shape, dtype: np.dtype[Any], a: Traced, b: Traced) -> Number:
     if dtype.kind != "f":
         return None
     a, b = astype(a, dtype), astype(b, dtype)
@@ -139,7 +138,7 @@ def _matmul(builder: Builder, shape: Shape, dtype: np.dtype[Any], a: Traced, b: 
 
 
 def _join(
-    builder: Builder, shape: Shape, dtype: np.dtype[Any], pieces: list[tuple[Any, Number]]
+    builder: Listing, shape: Shape, dtype: np.dtype[Any], pieces: list[tuple[Any, Number]]
 ) -> Instruction:
     whole = Instruction("input", None, (), shape, dtype)
     parts, layouts = [], []
@@ -153,14 +152,14 @@ def _join(
 
 
 def _joining(keys_of: Callable[..., list[Any]]) -> Callable[..., Any]:
-    def rule(builder: Builder, shape: Shape, dtype: Any, *parts: Traced, axis: int) -> Instruction:
+    def rule(builder: Listing, shape: Shape, dtype: Any, *parts: Traced, axis: int) -> Instruction:
         return _join(builder, shape, dtype, list(zip(keys_of(parts, axis), parts, strict=True)))
 
     return rule
 
 
 def _assemble(
-    builder: Builder, whole: Shape, dtype: Any, *pieces: Traced, keys: Any, shape: Shape
+    builder: Listing, whole: Shape, dtype: Any, *pieces: Traced, keys: Any, shape: Shape
 ) -> Number:
     sums: dict[str, tuple[Any, Number]] = {}
     for key, piece in zip(keys, pieces, strict=True):
@@ -179,7 +178,7 @@ def _assemble(
     return total
 
 
-def _row_numbers(builder: Builder, shape: Shape, arrays: tuple[Traced, ...], key: Any) -> Number:
+def _row_numbers(builder: Listing, shape: Shape, arrays: tuple[Traced, ...], key: Any) -> Number:
     """For integer arrays that index the leading axes: each row's number, with those flattened."""
     used, rest = key[: len(arrays)], key[len(arrays) :]
     if any(part != indexing.ARRAY for part in used) or any(
@@ -197,13 +196,13 @@ def _row_numbers(builder: Builder, shape: Shape, arrays: tuple[Traced, ...], key
     return clip(rows, 0, math.prod(shape[: len(arrays)]) - 1).reshape(-1)
 
 
-def _matrix(builder: Builder, x: Traced, rows: int) -> Instruction:
+def _matrix(builder: Listing, x: Traced, rows: int) -> Instruction:
     matrix: Instruction = x.reshape(rows, -1).instruction
     return matrix if is_dense(matrix.shape, matrix.layout.strides) else _copied(builder, matrix)
 
 
 def _gather(
-    builder: Builder, shape: Shape, dtype: Any, x: Traced, *arrays: Traced, key: Any
+    builder: Listing, shape: Shape, dtype: Any, x: Traced, *arrays: Traced, key: Any
 ) -> Number:
     rows = _row_numbers(builder, x.shape, arrays, key)
     if rows is None:
@@ -214,7 +213,7 @@ def _gather(
 
 
 def _scatter(
-    builder: Builder, whole: Shape, dtype: Any, g: Traced, *arrays: Traced, key: Any, shape: Shape
+    builder: Listing, whole: Shape, dtype: Any, g: Traced, *arrays: Traced, key: Any, shape: Shape
 ) -> Number:
     rows = _row_numbers(builder, shape, arrays, key) if g.size else None
     if rows is None:

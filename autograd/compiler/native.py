@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 import llvmlite.binding as llvm
 
-from ..operand import Array
+from ..operands import Array
 
 WORTH_OPTIMISING = 12_000  # lines of scalar code; LLVM takes seconds to optimise many more
 _METH_FASTCALL = 0x80

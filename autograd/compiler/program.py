@@ -11,7 +11,7 @@ import numpy as np
 
 from ..node import Node
 from ..op import Op
-from ..operand import Shape
+from ..operands import Shape
 
 Kind = Literal[
     "input",  # supplied by each call

@@ -79,7 +79,7 @@ class Authors:
             )
         return self._known[id(module)]
 
-    def settled(self, module: dict[str, Any]) -> bool:
+    def in_library(self, module: dict[str, Any]) -> bool:
         """Whether it is in someone else's package, whose functions nobody redefines."""
         return bool(module.get("__package__")) and not self._at_home(module)
 

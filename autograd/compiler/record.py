@@ -8,56 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ..op import Op, Params
-from ..operand import PYTHON_NUMBERS, Number, Operand, Shape, dtype_of, quiet, shape_of
+from ..op import Op
+from ..operands import PYTHON_NUMBERS, Number, Operand, Params, dtype_of, quiet, shape_of
+from ..operands.snapshot import read_only, snapshot
+from ..operands.tree import refill
 from ..ops.elementwise import cast, multiply
 from ..ops.indexing import gather
-from ..snapshot import read_only, snapshot
 from . import lower
-from .code import TYPES
 from .errors import JitError, users_line
-from .program import Instruction, Kind, Layout, guard
+from .listing import Listing
+from .program import Instruction, guard
 from .shortcuts import SHORTCUTS
 from .traced import Traced, kept_too_long
 
-MAX_INSTRUCTIONS = 500_000
 
-
-class Builder:
+class Builder(Listing):
     def __init__(self) -> None:
-        self.instructions: list[Instruction] = []
-        self.finished = False
+        super().__init__()
         self.branch_line: str | None = None  # the first `if` on a traced value
         self.failure: JitError | None = None
-        self.changed_in_place: Any = None  # the array of the latest `-=` or the like
-        self._known: dict[tuple[Any, ...], Instruction] = {}
-
-    def add(
-        self,
-        kind: Kind,
-        op: Op | None,
-        args: tuple[Instruction, ...],
-        shape: Shape,
-        dtype: np.dtype[Any],
-        detail: Any = None,
-    ) -> Instruction:
-        """An instruction; the same one again if it was asked for before."""
-        key = (kind, op, args, shape, dtype, detail)
-        found = self._known.get(key)
-        if found is None:
-            found = self._known[key] = self.append(Instruction(*key))
-        return found
-
-    def append(self, instruction: Instruction) -> Instruction:
-        if instruction.dtype not in TYPES:
-            raise JitError(f"{instruction.dtype} is not compiled. Use float32 or float64")
-        if len(self.instructions) >= MAX_INSTRUCTIONS:
-            raise JitError(
-                f"the function has more than {MAX_INSTRUCTIONS:,} ops. Compile the body of its "
-                "loop, or use Tensors in place of many Values"
-            )
-        self.instructions.append(instruction)
-        return instruction
 
     def input(self, example: Number) -> Traced:
         instruction = Instruction("input", None, (), shape_of(example), dtype_of(example))
@@ -113,7 +82,7 @@ class Builder:
                 raise JitError("a product of traced integers is too large. Pass a float")
             self.require(abs(args[0] * (args[1] * 1.5)) < 1.5 * 2**62)
         # `where(c, 1, x)` is an int or a float as c falls, but a program has one type.
-        if type(example) in (int, bool) and op.differentiable and float in map(type, examples):
+        if type(example) in (int, bool) and op.rules and float in map(type, examples):
             example = float(example)
         empty = type(example) is np.ndarray and not example.size
         if not varies or (empty and op is not gather):  # a mask may select something next time
@@ -132,12 +101,6 @@ class Builder:
             f"the function catches a {type(error).__name__} that depends on the numbers. "
             "Test for the case with `if`"
         )
-
-    def view(self, x: Instruction, shape: Shape, layout: Layout) -> Instruction:
-        base = x.base
-        if shape == base.shape and layout == base.layout:
-            return base
-        return self.add("view", None, (base,), shape, x.dtype, layout)
 
     def require(self, holds: Traced) -> None:
         """The rest of the recording is right only in calls where `holds` is true."""
@@ -187,7 +150,7 @@ class Builder:
         if not isinstance(result, tuple | list):
             return record(run, result)
         parts = [record(_part(run, i), part) for i, part in enumerate(result)]
-        return getattr(result, "_make", type(result))(parts)
+        return refill(result, parts)
 
     def inline_or_call(self, function: Callable[..., Number], operands: Sequence[Number]) -> Number:
         length, failure = len(self.instructions), self.failure

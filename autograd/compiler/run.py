@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..operand import Array, quiet
+from ..operands import Array, quiet
 from . import native
 from .buffers import Memory, as_array, claim_outputs
 from .emit import Module

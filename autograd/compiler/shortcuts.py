@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..op import Op
-from ..operand import PYTHON_NUMBERS, Number, dtype_of, shape_of
+from ..operands import PYTHON_NUMBERS, Number, dtype_of, shape_of
 from ..ops.elementwise import absolute, absorb, add, multiply, negative, power, sqrt, times, where
 from .program import Instruction
 from .traced import Traced

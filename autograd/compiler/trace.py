@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..mode import Field, switch
+from ..frontend.tracing import Field, Tracer, held, hold
+from ..mode import switch
 from ..node import Node
-from ..operand import Number, as_operand, peek, quiet
+from ..operands import Number, as_operand, peek, quiet
+from ..operands.tree import leaves, tree_map
 from ..tensor import Tensor
-from ..tree import leaves, tree_map
 from .errors import JitError
 from .program import Access
 from .record import Builder
-from .traced import Traced
+from .traced import Traced, is_traced
 
 STATIC = (type(None), bool, int, float, str, bytes, np.generic, np.dtype, range)
 
@@ -29,7 +30,7 @@ class Result:
     grad: Traced | None = None
 
 
-class Trace:
+class Trace(Tracer):
     """The `Tracer` that the engine reports to. A node made inside holds a `Traced`; any other
     node is state, which each call of the compiled function must read afresh."""
 
@@ -45,14 +46,14 @@ class Trace:
         return data if type(data.example) is float else data.copy()  # type: ignore[no-any-return]
 
     def operand(self, node: Node) -> Traced:
-        data = node._data if type(node._data) is Traced else self._state(node, "data")
+        data = held(node, "data") if is_traced(node) else self._state(node, "data")
         assert data is not None
-        if not node._is_array:
+        if not isinstance(node, Tensor):
             return data
         return Traced(data.builder, data.instruction, np.asarray(data.example))
 
     def read(self, node: Node, field: Field) -> Number:
-        made_inside = type(node._data) is Traced
+        made_inside = is_traced(node)
         # A leaf's data is there for updates; an argument's, once it has a gradient.
         argument = node in self.arguments and node.requires_grad
         if field == "data" and (
@@ -64,13 +65,13 @@ class Trace:
                 ".data needs the numbers of a traced value, which change. Use the node itself, "
                 "or .detach() to stop its gradient"
             )
-        return getattr(node, f"_{field}") if made_inside else self._state(node, field)
+        return held(node, field) if made_inside else self._state(node, field)
 
     def write(self, node: Node, field: Field, value: Number) -> None:
         value = None if value is None else self.adopt(value)
         changed, self.builder.changed_in_place = self.builder.changed_in_place, None
-        if type(node._data) is Traced:
-            setattr(node, f"_{field}", value)
+        if is_traced(node):
+            hold(node, field, value)
             return
         key = (node, field)
         access = self._accesses.setdefault(key, Access(node, field))
@@ -83,7 +84,7 @@ class Trace:
     def _state(self, node: Node, field: Field) -> Traced | None:
         key = (node, field)
         if key not in self._current:
-            example = getattr(node, f"_{field}")
+            example = held(node, field)
             if example is not None and isinstance(node, Tensor):
                 example = np.asarray(example)
             first = self._current[key] = None if example is None else self.builder.input(example)
@@ -103,9 +104,9 @@ class Trace:
 
     def _result(self, leaf: Any) -> Any:
         if isinstance(leaf, Node):
-            if type(leaf._data) is not Traced:
+            if not is_traced(leaf):
                 return leaf
-            grad = None if leaf._grad is None else self.adopt(leaf._grad)
+            grad = None if held(leaf, "grad") is None else self.adopt(held(leaf, "grad"))
             return Result(self.builder.lift(self.operand(leaf)), leaf, grad)
         if type(leaf) is Traced:
             return Result(self.builder.lift(leaf))

@@ -6,22 +6,21 @@ import copy
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ..frontend.operators import ArrayMethods
+from ..frontend.tracing import held
 from ..node import Node
-from ..op import Op, Params
-from ..operand import PYTHON_NUMBERS, Array, Number, Shape
-from ..operators import ArrayMethods
+from ..op import Op
+from ..operands import PYTHON_NUMBERS, Array, Number, Params, Shape
+from ..operands.tree import leaves, rebuild
 from ..ops.elementwise import add, astype, divide, multiply, power, subtract
 from ..ops.logic import bitwise_and, bitwise_or
-from ..tree import leaves, rebuild
 from .errors import JitError
+from .listing import Listing
 from .program import Instruction
-
-if TYPE_CHECKING:
-    from .record import Builder
 
 
 def _in_place(op: Op) -> Callable[[Traced, Number], Number]:
@@ -58,7 +57,7 @@ def kept_too_long() -> JitError:
 
 
 def is_traced(x: object) -> bool:
-    return type(x._data if isinstance(x, Node) else x) is Traced
+    return type(held(x, "data") if isinstance(x, Node) else x) is Traced
 
 
 def _in_python(function: Callable[..., Any]) -> tuple[Any, Any]:
@@ -68,7 +67,7 @@ def _in_python(function: Callable[..., Any]) -> tuple[Any, Any]:
     )
 
 
-class Traced(ArrayMethods):
+class Traced(ArrayMethods[Any]):
     """An instruction of the program being recorded, with the value that it has in this call.
 
     The example gives shapes, dtypes and errors exactly as the plain function meets them, and says
@@ -78,7 +77,7 @@ class Traced(ArrayMethods):
     __slots__ = ("__weakref__", "borrowed", "builder", "example", "instruction", "views")
     _rank = 5
 
-    def __init__(self, builder: Builder, instruction: Instruction, example: Number) -> None:
+    def __init__(self, builder: Listing, instruction: Instruction, example: Number) -> None:
         self.builder, self.instruction, self.example = builder, instruction, example
         self.borrowed = False  # its memory is the caller's, or another array's
         self.views: tuple[weakref.ref[Traced], ...] = ()
@@ -122,9 +121,9 @@ class Traced(ArrayMethods):
         self.instruction, self.example = new.instruction, new.example
         self.builder.changed_in_place = self
 
-    def _saved(self) -> Number:
-        if not isinstance(self.example, np.generic):
-            return self
+    def _kept(self) -> Number:
+        if not isinstance(self.example, np.generic):  # which counts as a Python number
+            return self.builder.lift(self).copy()
         wide = astype(self, type(self.example.item()))
         return Traced(self.builder, wide.instruction, self.example.item())
 

@@ -1,7 +1,6 @@
 """Indexing, reshaping, transposing and broadcasting cost nothing: they only change the strides."""
 
-from ..op import Params
-from ..operand import Shape
+from ..operands import Params, Shape
 from .program import Instruction, Layout, dense, is_dense
 
 

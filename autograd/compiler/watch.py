@@ -21,8 +21,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..frontend import slots
 from ..node import Node
-from ..snapshot import same_bits
+from ..operands.snapshot import same_bits
 from ..tensor import Tensor
 from .reading import Authors, code_of, from_engine, is_compiled, mentions, module_of
 from .source import Source
@@ -106,7 +107,9 @@ class Watch:
         self._seen[id(thing)] = thing
         if isinstance(thing, Node):
             if isinstance(thing, Tensor):
-                self.checks.append(Check(name, f"{ref(thing)}._tracked is {thing._tracked}"))
+                self.checks.append(
+                    Check(name, f"{slots.tracked(ref(thing))} is {thing.requires_grad}")
+                )
         elif is_compiled(thing):
             self._queue.append((thing.__wrapped__, name))
             return
@@ -154,7 +157,7 @@ class Watch:
 
     def _visit_function(self, function: types.FunctionType) -> None:
         code, module, ref = function.__code__, function.__globals__, self.source.name
-        followed, settled = self._authors.followed(module), self._authors.settled(module)
+        followed, in_library = self._authors.followed(module), self._authors.in_library(module)
         if hasattr(function, "__wrapped__"):
             self._queue.append((function.__wrapped__, code.co_name))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
@@ -165,7 +168,7 @@ class Watch:
         names = mentions(code)
         self.attributes |= names.attributes
         self.used |= names.used
-        if not settled:
+        if not in_library:
             self._lists_attributes |= not LISTING.isdisjoint(names.attributes)
             self.checks.append(Check(code.co_name, f"{ref(function)}.__code__ is {ref(code)}"))
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
@@ -174,7 +177,7 @@ class Watch:
         for name in sorted(names.variables & module.keys()):
             value = module[name]
             is_code = callable(value) or isinstance(value, types.UnionType)
-            fixed = isinstance(value, types.ModuleType) or (settled and is_code)
+            fixed = isinstance(value, types.ModuleType) or (in_library and is_code)
             self._bind(name, f"{ref(module)}[{name!r}]", value, not fixed)
 
     def _follow_attributes(self, thing: Any, done: set[str]) -> None:
@@ -198,7 +201,7 @@ class Watch:
             for c in classes:  # every override, since super() reaches them
                 if functions := code_of(vars(c).get(name)):
                     self._queue += [(function, name) for function in functions]
-                    if not authors.settled(module_of(c)):
+                    if not authors.in_library(module_of(c)):
                         same = f"{ref(vars(c))}[{name!r}] is {ref(vars(c)[name])}"
                         self.checks.append(Check(name, same))
             value = inspect.getattr_static(thing, name, None)

@@ -2,18 +2,14 @@
 
 import numpy as np
 
-from ..op import Kernel, Op
-from ..operand import Number, Operand
+from ..op import Formula, Op
+from ..operands import Number, Operand
+from .elementwise import where
 
 BLOCK = 1 << 15  # entries
 
-# A graph's arrays are all freed at once, and glibc would hand that memory back to the system, only
-# to fault it in again page by page in the next step. It keeps up to twice the largest block that it
-# has seen freed; so show it one. The block is never touched, and costs nothing.
-np.empty(30 << 20, np.uint8)
 
-
-def by_rows(formula: Kernel, x: Number, *others: Number) -> Number:
+def by_rows(formula: Formula, x: Number, *others: Number) -> Number:
     """`formula(x, *others)`, whose rows depend on the same rows of the inputs alone.
 
     The result has x's shape and dtype, and the others broadcast against x.
@@ -36,3 +32,11 @@ def by_rows(formula: Kernel, x: Number, *others: Number) -> Number:
 def in_place(op: Op, x: Number) -> Number:
     """`op(x)`, for a temporary x: a plain array is reused for the result."""
     return op.forward(x, out=x) if type(x) is np.ndarray else op(x)
+
+
+def fill(x: Number, mask: Number, new: Number) -> Number:
+    """`where(mask, new, x)`, for a temporary x: a plain array is changed in place."""
+    if type(x) is not np.ndarray or isinstance(mask, Operand) or isinstance(new, Operand):
+        return where(mask, new, x)
+    np.copyto(x, new, where=mask)
+    return x

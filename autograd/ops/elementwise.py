@@ -1,4 +1,8 @@
-"""Ops that work entry by entry. Their rules ignore broadcasting: the sweep undoes it."""
+"""Ops that work entry by entry.
+
+Their rules ignore broadcasting, which the backward pass undoes. A rule that selects does so by
+multiplying with a mask of bools: `gradients/unselected.py` says why.
+"""
 
 import math
 import operator
@@ -8,12 +12,23 @@ from typing import Any
 import numpy as np
 
 from ..op import Op
-from ..operand import PYTHON_NUMBERS, Number, dtype_of
-from .logic import sign
+from ..operands import PYTHON_NUMBERS, Number, Operand, dtype_of
+from .logic import equal, exceeds, has_nan, isnan, not_equal, sign
 
 Elementwise = partial(Op, elementwise=True)
-PiecewiseLinear = partial(Elementwise, finite_slope=True)
-OfFloats = partial(Elementwise, of_floats=True)
+
+
+class _OfFloats(Op):
+    """A function such as exp, which NumPy would compute in float16 for a uint8."""
+
+    def __call__(self, *operands: Number, **params: Any) -> Number:
+        dtype = getattr(operands[0], "dtype", None) if len(operands) == 1 else None
+        if dtype is not None and dtype.kind in "fiub" and dtype.itemsize < 4:
+            operands = (astype(operands[0], float),)
+        return Op.__call__(self, *operands, **params)
+
+
+OfFloats = partial(_OfFloats, elementwise=True)
 
 
 def unchanged(g: Number, *_: Number, **__: Any) -> Number:
@@ -29,11 +44,17 @@ def _power(a: Number, b: Number) -> Number:
 
 
 def _power_base_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
-    # x ** 0 is constant, but b * a ** (b - 1) would be 0 * inf at a = 0.
-    if type(b) in PYTHON_NUMBERS:
-        lower = a if b == 2 else power(a, b - 1.0) if b % 1 else a ** (b - 1.0)  # never complex
-        return g * b * lower if b else 0.0
-    return g * times(b, power(a, _as_precise_as(out, b) - 1.0))
+    # b a^(b - 1). At a = 0 that is 0 * inf for b = 0, though x ** 0 is constant.
+    if type(b) not in PYTHON_NUMBERS:
+        return g * times(b, power(a, _as_precise_as(out, b) - 1.0))
+    if b > 0 and b % 1 == 0:  # where Python's own ** neither raises nor turns complex
+        return g * b * (a if b == 2 else a ** (b - 1.0))
+    return g * b * power(a, b - 1.0) if b else g * False
+
+
+def _power_log(a: Number, b: Number, n: int) -> Number:
+    """aᵇ logⁿ a, which is what n derivatives with respect to b make of aᵇ."""
+    return power_log(a, b, n=n) if n else power(a, b)
 
 
 def _as_precise_as(out: Number, x: Number) -> Number:
@@ -41,8 +62,8 @@ def _as_precise_as(out: Number, x: Number) -> Number:
     return astype(x, dtype_of(out)) if narrow else x
 
 
-add = PiecewiseLinear("add", np.add, unchanged, unchanged, scalar=operator.add, symbol="+")
-subtract = PiecewiseLinear(
+add = Elementwise("add", np.add, unchanged, unchanged, scalar=operator.add, symbol="+")
+subtract = Elementwise(
     "sub", np.subtract, unchanged, lambda g, out, a, b: -g, scalar=operator.sub, symbol="-"
 )
 multiply = Elementwise(
@@ -65,19 +86,38 @@ power: Op = Elementwise(
     "pow",
     _power,
     _power_base_rule,
-    lambda g, out, a, b: times(out, g * log(_as_precise_as(out, a))),  # 0 ** y is constant
+    lambda g, out, a, b: g * power_log(_as_precise_as(out, a), b, n=1),
     scalar=math.pow,
     symbol="**",
 )
-negative = PiecewiseLinear(
-    "neg", np.negative, lambda g, out, x: -g, scalar=operator.neg, symbol="-"
+# At a = 0 it has the limit 0 for b > 0, and its rules keep that limit through every order.
+power_log: Op = Elementwise(
+    "power_log",
+    lambda a, b, n: times(power(a, b), power(log(a), n)),
+    lambda g, out, a, b, n: (
+        g * (times(b, _power_log(a, b - 1, n)) + n * _power_log(a, b - 1, n - 1))
+    ),
+    lambda g, out, a, b, n: g * _power_log(a, b, n + 1),
+    kind="derived",
 )
+negative = Elementwise("neg", np.negative, lambda g, out, x: -g, scalar=operator.neg, symbol="-")
 absolute = Elementwise(
     "abs",
     np.absolute,
-    lambda g, out, x: times(sign(x), g),
+    lambda g, out, x: g * abs_slope(x, g),
     scalar=abs,
     doc="|x|. The gradient at 0 is 0.",
+)
+# The sign of x. At the kink it jumps, which a second derivative ignores, except where the first
+# one met a gradient `g` of 0 there. Then the function may well be smooth, as |x|² is, and calling
+# its curvature 0 would be wrong.
+abs_slope: Op = Elementwise(
+    "sign",
+    lambda x, g: sign(x),
+    lambda u, out, x, g: u * where(equal(x, 0) & equal(g, 0), math.nan, 0.0),
+    None,
+    scalar=lambda x, g: sign(x),
+    kind="derived",
 )
 
 exp = OfFloats("exp", np.exp, lambda g, out, x: g * out, scalar=math.exp, doc="e to the x.")
@@ -97,7 +137,7 @@ log1p = OfFloats(
     doc="log(1 + x), accurate for small x.",
 )
 sqrt = OfFloats(
-    "sqrt", np.sqrt, lambda g, out, x: g / (2 * out), scalar=math.sqrt, doc="The square root."
+    "sqrt", np.sqrt, lambda g, out, x: divide(g, 2 * out), scalar=math.sqrt, doc="The square root."
 )
 sin: Op = OfFloats(
     "sin", np.sin, lambda g, out, x: g * cos(x), scalar=math.sin, doc="The sine of x radians."
@@ -119,53 +159,60 @@ sech2: Op = Elementwise(
     scalar=lambda x: 1 / math.cosh(x) ** 2,
 )
 
-relu = PiecewiseLinear(
+relu = Elementwise(
     "relu",
     lambda x: np.maximum(x, 0),
-    lambda g, out, x: times(x > 0, g),
+    lambda g, out, x: g * exceeds(x, 0),
     scalar=lambda x: 0.0 if x <= 0 else x,
     doc="max(x, 0). The gradient at 0 is 0.",
 )
-step = PiecewiseLinear(
+step = Elementwise(
     "step",
-    lambda x: where(x != x, x, x > 0),
-    lambda g, out, x: 0.0,
+    lambda x: where(isnan(x), x, x > 0),
+    lambda g, out, x: g * False,
     scalar=lambda x: x if x != x else float(x > 0),
     kind="derived",
     doc="1 where x > 0, else 0. Its gradient is 0 everywhere.",
 )
-maximum = PiecewiseLinear(
+
+
+def _winnings(g: Number, a: Number, b: Number) -> Number:
+    """All of g where a > b, and half of it for a tie."""
+    return g * exceeds(a, b) + g / 2 * equal(a, b)
+
+
+maximum = Elementwise(
     "maximum",
     np.maximum,
-    lambda g, out, a, b: where(a == b, g / 2, times(a > b, g)),
-    lambda g, out, a, b: where(a == b, g / 2, times(b > a, g)),
+    lambda g, out, a, b: _winnings(g, a, b),
+    lambda g, out, a, b: _winnings(g, b, a),
     scalar=lambda a, b: a if a > b or a != a else b,
     doc="The larger of a and b, entry by entry. A tie splits the gradient evenly.",
 )
-minimum = PiecewiseLinear(
+minimum = Elementwise(
     "minimum",
     np.minimum,
-    lambda g, out, a, b: where(a == b, g / 2, times(a < b, g)),
-    lambda g, out, a, b: where(a == b, g / 2, times(b < a, g)),
+    lambda g, out, a, b: _winnings(g, b, a),
+    lambda g, out, a, b: _winnings(g, a, b),
     scalar=lambda a, b: a if a < b or a != a else b,
     doc="The smaller of a and b, entry by entry. A tie splits the gradient evenly.",
 )
-where: Op = PiecewiseLinear(
+where: Op = Elementwise(
     "where",
     np.where,
     None,
-    lambda g, out, condition, a, b: where(condition, g, 0.0),
-    lambda g, out, condition, a, b: where(condition, 0.0, g),
+    lambda g, out, condition, a, b: g * not_equal(condition, False),
+    lambda g, out, condition, a, b: g * equal(condition, False),
     scalar=lambda condition, a, b: a if condition else b,
     doc="where(condition, a, b): a where the condition holds, else b. "
     "The entry that is not selected adds exactly 0 to every gradient.",
 )
-_clip = PiecewiseLinear(
+_clip = Elementwise(
     "clip",
     lambda x, low, high: minimum(maximum(x, low), high),
-    lambda g, out, x, low, high: times(out == x, g),
-    lambda g, out, x, low, high: times((x < low) & (low <= high), g),
-    lambda g, out, x, low, high: times((out != x) & ((x > high) | (low > high)), g),
+    lambda g, out, x, low, high: g * (equal(out, x) | isnan(out)),
+    lambda g, out, x, low, high: g * (exceeds(low, x) & (low <= high)),
+    lambda g, out, x, low, high: g * (not_equal(out, x) & (exceeds(x, high) | (low > high))),
     kind="derived",
 )
 
@@ -176,36 +223,35 @@ def clip(x: Number, min: Number = None, max: Number = None) -> Number:
 
 
 def _absorb(factor: Number, product: Number) -> Number:
-    flat = np.asarray(product).ravel("K")
-    if not math.isnan(flat.dot(flat)):  # the quickest way to learn that no entry is NaN
-        return product
-    return np.where((factor == 0) & (product != product), 0, product)
+    return (
+        np.where((factor == 0) & (product != product), 0, product) if has_nan(product) else product
+    )
 
 
-# A product in which a zero factor wins, where IEEE would make 0 * inf and 0 * NaN a NaN.
+# A product, mended: 0 where its factor is 0, though IEEE made 0 * inf a NaN.
 absorb: Op = Elementwise(
     "absorb",
     _absorb,
     None,
-    lambda g, out, factor, product: where(product != product, times(factor != 0, g), g),
+    lambda g, out, factor, product: g * (not_equal(factor, 0) | equal(product, product)),
     scalar=lambda factor, product: 0.0 if factor == 0 and product != product else product,
 )
 
-# factor * x, and exactly 0 where the factor is 0, whatever x holds there.
+# factor * x, for formulas in which 0 * inf has the limit 0, as t log q has for t = q = 0.
 times: Op = Elementwise(
     "mul",
     lambda factor, x: absorb(factor, factor * x),
     lambda g, out, factor, x: g * x,
-    lambda g, out, factor, x: times(factor, g),
+    lambda g, out, factor, x: g * factor,
     scalar=lambda factor, x: factor * x if factor else 0.0,
     symbol="*",
     kind="derived",
 )
 
-identity = PiecewiseLinear("identity", lambda x: x, unchanged, kind="derived")
+identity = Elementwise("identity", lambda x: x, unchanged, kind="derived")
 
 # `dtype=float` asks for a Python float, which is what a Value holds.
-cast = PiecewiseLinear(
+cast = Elementwise(
     "astype", lambda x, dtype: float(x) if dtype is float else np.asarray(x, dtype), unchanged
 )
 
@@ -223,3 +269,13 @@ def as_float(x: Number) -> Number:
     if type(x) in PYTHON_NUMBERS:
         return float(x)
     return x if dtype_of(x).kind == "f" else astype(x, np.float64)
+
+
+def in_type_of(x: Number, like: Number) -> Number:
+    """x in the float type of `like`. A Value has no dtype, and nor has a Python number."""
+    have, wanted = getattr(x, "dtype", None), getattr(like, "dtype", None)
+    if wanted is not None:
+        return x if have is not None and have == wanted else cast(x, dtype=wanted)
+    if type(x) is float or (have is None and isinstance(x, Operand)):
+        return x
+    return cast(x, dtype=float)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..op import Op
-from ..operand import Array, Number, Operand, Shape, as_operand, dtype_of, shape_of
+from ..operands import Array, Number, Operand, Shape, as_operand, dtype_of, shape_of
 from .elementwise import astype
 from .logic import constant
+from .variadic import Variadic
 
 Key = tuple[Any, ...]
 ARRAY = "array"  # stands in a key for an index array, which travels as an input of the op
@@ -30,10 +31,10 @@ getitem: Op = Op(
     lambda x, key: np.asarray(x)[key],
     lambda g, out, x, key: assemble(g, keys=(key,), shape=shape_of(x)),
 )
-assemble: Op = Op(
+assemble: Op = Variadic(
     "assemble",
     _assemble,
-    joint_rule=lambda g, out, *pieces, keys, shape: [getitem(g, key=key) for key in keys],
+    lambda g, out, *pieces, keys, shape: [getitem(g, key=key) for key in keys],
 )
 
 
@@ -56,19 +57,17 @@ def _scatter(g: Number, *arrays: Array, key: Key, shape: Shape) -> Array:
 
 
 # Integer and boolean arrays.
-gather: Op = Op(
+gather: Op = Variadic(
     "index",
     lambda x, *arrays, key: np.asarray(x)[_fill(key, arrays)],
-    joint_rule=lambda g, out, x, *arrays, key: (
+    lambda g, out, x, *arrays, key: (
         [scatter(g, *arrays, key=key, shape=shape_of(x))] + [None] * len(arrays)
     ),
 )
-scatter: Op = Op(
+scatter: Op = Variadic(
     "scatter",
     _scatter,
-    joint_rule=lambda g, out, x, *arrays, key, shape: (
-        [gather(g, *arrays, key=key)] + [None] * len(arrays)
-    ),
+    lambda g, out, x, *arrays, key, shape: [gather(g, *arrays, key=key)] + [None] * len(arrays),
 )
 
 

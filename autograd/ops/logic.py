@@ -5,11 +5,11 @@ import operator
 
 import numpy as np
 
-from ..op import Kernel, Op
-from ..operand import Number
+from ..op import Formula, Op
+from ..operands import Number, Operand, shape_of
 
 
-def _op(name: str, scalar: Kernel | None = None, symbol: str | None = None) -> Op:
+def _op(name: str, scalar: Formula | None = None, symbol: str | None = None) -> Op:
     return Op(name, getattr(np, name), scalar=scalar, symbol=symbol, elementwise=True)
 
 
@@ -27,6 +27,16 @@ invert = _op("invert")
 floor = _op("floor", lambda x: float(math.floor(x)))
 sign = _op("sign", lambda x: float((x > 0) - (x < 0)) if x == x else x)
 
+# a > b, or either is NaN. Rules select with it: a NaN that an op passed on keeps its gradient.
+exceeds = Op(
+    "exceeds",
+    lambda a, b: invert(a <= b),
+    scalar=lambda a, b: not a <= b,
+    symbol=">",
+    elementwise=True,
+    kind="derived",
+)
+
 # The same numbers, cut off from the graph.
 constant = Op("constant", lambda x: x, elementwise=True, kind="derived")
 
@@ -41,3 +51,11 @@ def isinf(x: Number) -> Number:
 
 def isfinite(x: Number) -> Number:
     return less(x, math.inf) & greater(x, -math.inf)
+
+
+def has_nan(x: Number) -> bool:
+    """Whether any entry is NaN. Under `jit`, asking is a guard."""
+    if isinstance(x, Operand):
+        return bool(isnan(x).any() if shape_of(x) else isnan(x))
+    flat = x.ravel("K") if type(x) is np.ndarray and not x.flags.c_contiguous else x
+    return math.isnan(np.vdot(flat, flat))  # a sum of squares is the quickest pass there is

@@ -2,14 +2,14 @@
 
 import math
 import operator
-from collections.abc import Sequence
 
 import numpy as np
 
 from ..op import Op
-from ..operand import Number, as_operand, shape_of
+from ..operands import Number, as_operand, shape_of
 from .elementwise import multiply, unchanged
 from .shapes import reshape, swapaxes
+from .variadic import Variadic
 
 
 def _left_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
@@ -77,10 +77,10 @@ def _weighted_sum_rule(g: Number, out: Number, bias: Number, *terms: Number) -> 
     return [g, *[g * other for other in terms[n:] + terms[:n]]]
 
 
-weighted_sum_op = Op(
+weighted_sum_op = Variadic(
     "weighted_sum",
     _weighted_sum,
-    joint_rule=_weighted_sum_rule,
+    _weighted_sum_rule,
     scalar=_weighted_sum,
     elementwise=True,
     kind="derived",
@@ -99,6 +99,6 @@ def dot(a: Number, b: Number) -> Number:
     return matmul(spread, b)[..., 0, :]
 
 
-def outer(a: Sequence[Number], b: Sequence[Number]) -> Number:
+def outer(a: Number, b: Number) -> Number:
     """Every entry of a times every entry of b."""
     return reshape(a, (-1, 1)) * reshape(b, (1, -1))

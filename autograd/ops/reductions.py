@@ -9,9 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..op import Op
-from ..operand import Array, Number, Shape, as_operand, dtype_of, shape_of
-from .elementwise import absolute, absorb, as_float, astype, sqrt, times, where
+from ..operands import Array, Number, Shape, as_operand, dtype_of, shape_of
+from .elementwise import Elementwise, absolute, absorb, as_float, astype, divide, sqrt, where
 from .indexing import pick
+from .logic import constant, equal, isnan
 from .shapes import broadcast_op, reshape_op
 
 Axis = int | Sequence[int] | None
@@ -62,9 +63,9 @@ def _extreme(name: str, ufunc: Any, locate: Any) -> Op:
         return best if keepdims else best[:, 0]
 
     def rule(g: Number, out: Number, x: Number, axis: Shape, keepdims: bool) -> Number:
-        winners = astype(x == _keep(out, x, axis), dtype_of(x))
-        ties = sum_op(winners, axis=axis, keepdims=True)
-        return times(winners, _keep(g, x, axis) / ties)
+        winners = equal(x, _keep(out, x, axis)) | isnan(x)  # a NaN is what the op passed on
+        ties = sum_op(astype(winners, dtype_of(x)), axis=axis, keepdims=True)
+        return _keep(g, x, axis) / ties * winners
 
     return Op(name, forward, rule)
 
@@ -106,8 +107,15 @@ def _root_of_squares(x: Number, axis: Shape, keepdims: bool, count: int = 1) -> 
     return sqrt(sum_op(x * x, axis=axis, keepdims=keepdims) / count) / scale
 
 
+# x / root, with 0 for 0 / 0. Its own rules are a quotient's, so at 0 a second derivative is NaN:
+# the norm has none there, and taking it for 0 would give the norm squared a Hessian of 0.
+direction = Elementwise(
+    "div", lambda x, root: absorb(x, x / root), *divide.rules, symbol="/", kind="derived"
+)
+
+
 def _root_rule(g: Number, root: Number, x: Number, axis: Shape) -> Number:
-    return times(_keep(g, x, axis), absorb(x, x / _keep(root, x, axis)))  # 0 / 0 counts as 0
+    return _keep(g, x, axis) * direction(x, _keep(root, x, axis))
 
 
 sum_op = Op("sum", _sum, lambda g, out, x, axis, keepdims: _spread(g, x, axis))
@@ -123,8 +131,8 @@ mean_op = Op(
 var_op = Op(
     "var",
     _variance,
-    lambda g, out, x, axis, keepdims, ddof: times(
-        _keep(2 * g / _count(x, axis, ddof), x, axis), _deviations(x, axis)
+    lambda g, out, x, axis, keepdims, ddof: (
+        _keep(2 * g / _count(x, axis, ddof), x, axis) * _deviations(x, axis)
     ),
     kind="derived",
 )
@@ -199,6 +207,13 @@ def norm(x: Number, ord: Any = None, axis: Axis = None, keepdims: bool = False) 
     if not of_vectors or ord not in (1, math.inf, -math.inf):
         raise ValueError(f"norm: no gradient rule for ord={ord!r} on shape {shape_of(x)}")
     return {1: sum, math.inf: max, -math.inf: min}[ord](absolute(x), axis, keepdims)
+
+
+def largest(x: Number, axis: Axis) -> Number:
+    """The maximum as a constant, ready to be subtracted from x. That of no entries is -inf."""
+    if 0 in shape_of(x):
+        return sum(constant(x), axis, keepdims=True) - math.inf
+    return max(constant(x), axis, keepdims=True)
 
 
 def argmax(x: Number, axis: int | None = None, keepdims: bool = False) -> Number:

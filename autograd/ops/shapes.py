@@ -10,9 +10,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..op import Op
-from ..operand import Array, Number, Shape, as_operand, shape_of
+from ..operands import Array, Number, Shape, as_operand, shape_of
 from .elementwise import unchanged
 from .indexing import Key, getitem
+from .variadic import Variadic
 
 
 def _broadcast(x: Number, shape: Shape) -> Array:
@@ -31,7 +32,7 @@ transpose_op: Op = Op(
     lambda x, axes: np.asarray(x).transpose(axes),
     lambda g, out, x, axes: transpose_op(g, axes=tuple(map(axes.index, range(len(axes))))),
 )
-broadcast_op = Op("broadcast_to", _broadcast, unchanged)  # the sweep sums over the copies
+broadcast_op = Op("broadcast_to", _broadcast, unchanged)  # the backward pass sums over the copies
 
 
 def concatenated_keys(parts: Sequence[Number], axis: int) -> list[Key]:
@@ -60,10 +61,8 @@ def _stack(*parts: Number, axis: int) -> Array:
     return np.stack(parts, axis, dtype=dtype if dtype.kind == "f" else None)
 
 
-concatenate_op = Op(
-    "concatenate", lambda *parts, axis: np.concatenate(parts, axis), joint_rule=_split
-)
-stack_op = Op("stack", _stack, joint_rule=_unstack)
+concatenate_op = Variadic("concatenate", lambda *parts, axis: np.concatenate(parts, axis), _split)
+stack_op = Variadic("stack", _stack, _unstack)
 
 
 def _as_shape(shape: int | Iterable[int]) -> Shape:
@@ -98,18 +97,19 @@ def swapaxes(x: Number, axis1: int, axis2: int) -> Number:
     return transpose_op(x, axes=tuple(axes))
 
 
-def moveaxis(x: Number, source: int, destination: int) -> Number:
-    """x with one axis moved, and the others in their order."""
-    if source == destination == -1:
+def moveaxis(x: Number, source: int | Sequence[int], destination: int | Sequence[int]) -> Number:
+    """x with some axes moved, and the others in their order."""
+    if type(source) is type(destination) is int and source == destination == -1:
         return x
     ndim = len(shape_of(x))
-    source = normalize_axis_index(source, ndim, "moveaxis")
-    destination = normalize_axis_index(destination, ndim, "moveaxis")
-    if source == destination:
-        return x
-    axes = [axis for axis in range(ndim) if axis != source]
-    axes.insert(destination, source)
-    return transpose_op(x, axes=tuple(axes))
+    moved = normalize_axis_tuple(source, ndim, "moveaxis")
+    places = normalize_axis_tuple(destination, ndim, "moveaxis")
+    if len(moved) != len(places):
+        raise ValueError(f"moveaxis: {len(moved)} axes cannot go to {len(places)} places")
+    axes = [axis for axis in range(ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        axes.insert(place, axis)
+    return x if moved == places else transpose_op(x, axes=tuple(axes))
 
 
 def expand_dims(x: Number, axis: int | Shape) -> Number:

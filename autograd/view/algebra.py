@@ -13,7 +13,8 @@ from functools import reduce
 
 import numpy as np
 
-from ..fused import _sigmoid, _softmax
+from ..fused.sigmoid import complement, sigmoid_op
+from ..fused.softmax import softmax_op
 from ..ops import elementwise as ew, indexing, logic, reductions, shapes
 from .notation import indicator
 from .terms import Term
@@ -66,8 +67,10 @@ class _Algebra:
             return ORDINARY[op]
         if op is ew.where and (condition := self.expand(args[0])) in ({}, ONE):
             return self.expand(args[1 if condition else 2])
-        if op is _sigmoid and args[0].op is ew.negative:
-            return _plus(ONE, self.factor(_sigmoid(args[0].args[0])), -1)
+        if op is sigmoid_op and args[0].op is ew.negative:
+            return _plus(ONE, self.factor(sigmoid_op(args[0].args[0])), -1)
+        if op is complement:
+            return _plus(ONE, self.factor(sigmoid_op(args[0])), -1)
         if op is ew.sech2:
             tanh = self.factor(ew.tanh(args[0]))
             return _plus(ONE, self.times(tanh, tanh), -1)
@@ -157,7 +160,7 @@ class _Algebra:
                     if (above.key, 1) in product:
                         z = z.args[0] if z.op is ew.subtract else z
                         rest = {product - {(key, -1), (above.key, 1)}: size}
-                        part = self.times(rest, self.factor(_softmax(z, axis=-1)))
+                        part = self.times(rest, self.factor(softmax_op(z, axis=-1)))
             result = _plus(result, part)
         return result
 

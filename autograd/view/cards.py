@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..operand import Array, Number, dtype_of, shape_of
+from ..operands import Array, Number, dtype_of, shape_of
 from ..ops.elementwise import add
 from .graph import INLINE, WIDE, Graph
 from .names import family, one_line

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import graphviz
 import numpy as np
 
-from ..operand import Array, Number
+from ..operands import Array, Number
 from .cards import Face
 from .colours import INK, LINE, MARK, MUTED, PAPER, TROUBLE, Scale
 from .graph import Scope
@@ -79,13 +79,13 @@ def write(panels: Sequence[Panel], direction: str | None, interactive: bool = Fa
     for p, panel in enumerate(panels):
         prefix = f"g{p}" if len(panels) > 1 else ""
         if len(panels) == 1 and not panel.title:
-            _Writer(panel, prefix, scale, direction, interactive).write(dot)
+            _DotWriter(panel, prefix, scale, direction, interactive).write(dot)
             continue
         with dot.subgraph(name=f"cluster_{prefix}") as frame:
             title = _text(panel.title or " ", TITLE, INK, bold=True)
             frame.attr(label=f"<{title}>", labelloc="t")
             frame.attr(style="rounded", color="#d5dae2", margin="14")
-            _Writer(panel, prefix, scale, direction, interactive).write(frame)
+            _DotWriter(panel, prefix, scale, direction, interactive).write(frame)
 
     notes = dict.fromkeys(
         f"{panel.title}: {note}" if panel.title and len(panels) > 1 else note
@@ -101,7 +101,7 @@ def write(panels: Sequence[Panel], direction: str | None, interactive: bool = Fa
     return str(dot.source)
 
 
-class _Writer:
+class _DotWriter:
     def __init__(
         self, panel: Panel, prefix: str, scale: Scale, direction: str, interactive: bool
     ) -> None:

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..collector import collector_paused
 from ..node import Node
-from ..operand import Number, shape_of
+from ..operands import Number, shape_of
 from ..ops.elementwise import add, multiply
 from .flow import Flow, disagreement
-from .formulas import Step, abbreviations
-from .graph import INLINE, Graph, as_node, as_nodes, collector_paused, graphs_of
+from .formulas import Equation, abbreviations
+from .graph import INLINE, Graph, as_node, as_nodes, graphs_of
 from .notation import Latex, Text
 from .terms import Term
 
@@ -44,7 +45,7 @@ class Explanation:
         return f"$\\displaystyle {self.latex}$"
 
 
-@collector_paused
+@collector_paused()
 def explain(node: Node, wrt: Node | Iterable[Node] | None = None, limit: int = 30) -> Explanation:
     """Write out the chain rule from `node` back to `wrt`; by default, back to every input.
 
@@ -77,7 +78,7 @@ class _Writer:
         self.graph, self.flow, self.limit = graph, Flow(graph), limit
         self._names: dict[int, str] = {}
         self._uses: Counter[str] = Counter()
-        self._steps: dict[int, Step] = {}
+        self._steps: dict[int, Equation] = {}
         self.top = self.name(graph.last)
 
     def _distinct(self, x: Number, name: str) -> str:
@@ -89,9 +90,9 @@ class _Writer:
             self._names[id(x)] = name if self._uses[name] == 1 else f"{name}#{self._uses[name]}"
         return self._names[id(x)]
 
-    def step(self, i: int) -> Step:
+    def step(self, i: int) -> Equation:
         if i not in self._steps:
-            self._steps[i] = Step(self.flow, i, self._distinct)
+            self._steps[i] = Equation(self.flow, i, self._distinct)
         return self._steps[i]
 
     def name(self, i: int) -> str:
@@ -141,7 +142,7 @@ class _Writer:
             more = len(edges) - MAX_TERMS
             yield Line(None, remark=f"… and {more:,} more derivatives of {step.name}")
 
-    def _local(self, step: Step, j: int, positions: list[int]) -> Term:
+    def _local(self, step: Equation, j: int, positions: list[int]) -> Term:
         return Term(sum(step.locals[p] for p in positions), (step.name, self.name(j)))
 
     def chain(self, j: int) -> Iterator[Line]:

@@ -9,11 +9,12 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from ..collector import collector_paused
 from ..node import Node
 from . import dot, layout
 from .flow import Flow
 from .folding import BUDGET, Choice
-from .graph import as_node, as_nodes, collector_paused, graphs_of
+from .graph import as_node, as_nodes, graphs_of
 from .picture import Direction, clean_svg
 from .storyboard import Storyboard
 
@@ -47,7 +48,7 @@ class Explorer:
         return f"<Explorer of {self._title}: .save('graph.html') writes it>"
 
 
-@collector_paused
+@collector_paused()
 def explore(
     node: Node,
     *,

@@ -5,9 +5,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .. import backprop
-from ..node import Node
-from ..operand import Number, dtype_of, quiet, shape_of
+from ..gradients.basics import seed
+from ..operands import Number, dtype_of, quiet, shape_of
+from .backward_pass import BackwardPass
 from .graph import Graph
 from .numerals import brief
 from .scene import Edge, Scene
@@ -23,24 +23,21 @@ class Flow:
         self._seed = None
         if np.size(graph.value(graph.last)) != 1:
             name = graph.names.of(root)
-            if root.op is None or root._grad is None:
+            if root.op is None or root.grad is None:
                 self._seed = np.ones(shape_of(root), dtype_of(root))
                 self.caveat = f"{name} is not one number: these are gradients of its entries' sum"
             else:
-                self._seed = root._grad
+                self._seed = root.grad
                 self.caveat = f"{name} is not one number: the pass starts from its .grad"
         self._latest: tuple[int, list[Number]] = -1, []
 
     @cached_property
-    def _gradients(self) -> dict[Node, Number]:
-        root = self.graph.root
-        if not root.requires_grad:
-            return {}
-        return backprop.sweep({root: backprop.starting_gradient(root, self._seed)})
+    def _pass(self) -> BackwardPass:
+        return BackwardPass(self.graph.root, seed(self.graph.root, self._seed))
 
     def gradient(self, i: int) -> Number:
         """The gradient of a vertex; None if none reaches it."""
-        return self._gradients.get(self.graph.items[i]) if self.graph.tracked(i) else None
+        return self._pass.gradients.get(self.graph.items[i]) if self.graph.tracked(i) else None
 
     @quiet
     def parts(self, i: int) -> list[Number]:
@@ -49,7 +46,7 @@ class Flow:
         if record is None or g is None:
             return [None] * len(self.graph.inputs[i])
         if self._latest[0] != i:
-            self._latest = i, backprop.contributions(self.graph.items[i], record, g, record.sources)
+            self._latest = i, self._pass.parts(self.graph.items[i])
         return self._latest[1]
 
     def arriving(self, j: int) -> Iterator[Number]:
@@ -82,7 +79,7 @@ def disagreement(flow: Flow, i: int) -> str:
     if not has_run(flow.graph) and not np.any(theirs):
         return "what backward() will leave in .grad"
     if theirs is not None:
-        # The engine's two sweeps add in different orders, so a sum that cancels may differ.
+        # Compiled code adds in another order, so a sum that cancels may differ.
         close = partial(np.allclose, theirs, ours, 1e-5, equal_nan=True)
         if close(atol=0) or close(atol=1e-12 * sum(np.nansum(abs(x)) for x in flow.arriving(i))):
             return ""
@@ -92,7 +89,7 @@ def disagreement(flow: Flow, i: int) -> str:
 
 def held(graph: Graph, i: int) -> Number:
     """A vertex's own `.grad`; None for a constant."""
-    return graph.items[i]._grad if graph.tracked(i) else None
+    return graph.items[i].grad if graph.tracked(i) else None
 
 
 def has_run(graph: Graph) -> bool:

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from .. import backprop
-from ..fused import _softmax
+from ..fused.softmax import softmax_op
 from ..node import Node
-from ..operand import Number, dtype_of, quiet, shape_of
+from ..operands import Number, dtype_of, quiet, shape_of
 from ..ops.elementwise import tanh
 from .algebra import tidy
 from .flow import Flow
@@ -19,7 +19,7 @@ from .terms import Term, as_term
 LONGEST = 160  # characters of a formula that is still worth reading
 
 
-class Step:
+class Equation:
     """The vertex `i`, which an op made. `rename` may change the name of a node."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Step:
     @quiet
     def locals(self) -> list[Number]:
         """Each local derivative, from the engine: what an upstream gradient of 1 contributes."""
-        return backprop.contributions(self.node, self.record, self._one, self.record.sources)
+        return backprop.contributions(self.record, self._one, self.record.sources)
 
     def local_formula(self, position: int) -> Term | None:
         """The local derivative; None if the rule cannot be written out."""
@@ -104,7 +104,7 @@ class Step:
 
 def _abbreviated(term: Term) -> Term:
     """The term with q for a softmax."""
-    name = "q" if term.op is _softmax else term.name
+    name = "q" if term.op is softmax_op else term.name
     return Term(term.value, name, term.op, [_abbreviated(x) for x in term.args], term.params)
 
 

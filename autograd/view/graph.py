@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import gc
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..group import Group
+from ..functional.pull import downstream
+from ..group import group_of
 from ..mode import mode
 from ..node import Node, Record, data_of, topological_order
-from ..op import Op
-from ..operand import Function, Number, shape_of
+from ..operands import Number, shape_of
 from .names import Names
 
 INLINE = -1  # in place of an operand's number: it is written in the formula, and has no card
@@ -51,8 +49,8 @@ class Graph:
         self.index: dict[Node | None, int] = {None: INLINE}  # of the tracked nodes
         self._constants: dict[int, int] = {}
 
-        for node in _on_paths(order, wrt) if wrt else order:
-            record = node._record
+        for node in downstream(order, wrt) if wrt else order:
+            record = node.record
             row = [] if record is None else [self.index.get(x, INLINE) for x in record.sources]
             if record is not None and INLINE in row and not wrt:
                 self._add_constants(record, row)
@@ -105,7 +103,7 @@ class Graph:
                 if isinstance(item, Node):
                     entered = (s for s in (*scope.around, scope) if item in s.inputs)
                     scope = next((s.around[-1] for s in entered), scope)
-            group: Group | None = getattr(item, "_group", None) if self.records[i] else None
+            group = group_of(item) if self.records[i] else None
             while group is not None and scope.depth < MAX_NESTING:
                 if group.call not in calls:
                     inputs = frozenset(group.inputs)
@@ -145,22 +143,6 @@ class Graph:
         return data_of(self.items[i])
 
 
-def collector_paused(function: Function) -> Function:
-    """Reading a large graph makes no cycles, yet the search for them would take half the time."""
-
-    @functools.wraps(function)
-    def paused(*args: Any, **kwargs: Any) -> Any:
-        enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return function(*args, **kwargs)
-        finally:
-            if enabled:
-                gc.enable()
-
-    return paused  # type: ignore[return-value]
-
-
 def common_scope(scopes: Iterable[Scope]) -> Scope:
     """The innermost scope that is, or holds, each of these."""
     shared, *others = set(scopes)
@@ -182,14 +164,6 @@ def graphs_of(roots: Sequence[Node], wrt: Sequence[Node]) -> list[Graph]:
     return [Graph(order, wrt) for order in orders]
 
 
-def _on_paths(order: list[Node], wrt: Sequence[Node]) -> list[Node]:
-    reached = set(wrt)
-    for node in order:
-        if (record := node._record) is not None and not reached.isdisjoint(record.sources):
-            reached.add(node)
-    return [node for node in order if node in reached]
-
-
 def as_node(x: object, name: str) -> Node:
     """`x`, if it is a node. Errors begin with `name`."""
     if mode.tracer is not None:
@@ -198,7 +172,7 @@ def as_node(x: object, name: str) -> Node:
             "Call it without jit to see its graph"
         )
     if isinstance(x, Node):
-        if type(x.op) is Op and x.op.name == "jit":  # a user's own ops are of a subclass
+        if x.op is not None and x.op.kind == "compiled":
             raise ValueError(
                 f"{name}: this is the result of a compiled call, which keeps no graph. "
                 "Compute it without jit"

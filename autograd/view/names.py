@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..node import Node, Record
-from ..operand import Number, shape_of
+from ..operands import Number, shape_of
 
 ENGINE = __name__.partition(".")[0]
 MAX_LOOKS = 200_000  # items of the caller's lists and models that are searched for nodes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..operand import Array, Number, Shape, shape_of
+from ..operands import Array, Number, Shape, shape_of
 
 
 class Summary(NamedTuple):

@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from ..collector import collector_paused
 from ..node import Node
 from . import dot, layout
 from .cards import face
 from .flow import Flow, has_run, held
 from .folding import BUDGET, Choice
-from .graph import as_node, as_nodes, collector_paused, graphs_of
+from .graph import as_node, as_nodes, graphs_of
 from .names import one_line
 from .scene import Scene
 
@@ -84,7 +85,7 @@ def _fitted(svg: str) -> str:
     return f'<svg viewBox="0 0 {max(int(size[1]), WIDE_CELL)} {size[2]}"{svg[size.end() :]}'
 
 
-@collector_paused
+@collector_paused()
 def draw(
     *nodes: Node,
     titles: str | Sequence[str] | None = None,

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from ..operand import shape_of
+from ..operands import shape_of
 from ..ops.elementwise import add
 from ..ops.matmul import weighted_sum_op
 from .graph import INLINE, WIDE, Graph

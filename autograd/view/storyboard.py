@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..operand import Array, Number, quiet, shape_of
+from ..operands import Array, Number, quiet, shape_of
 from .cards import Face, face
 from .dot import Panel
 from .flow import Flow, disagreement
-from .formulas import Step, abbreviations
+from .formulas import Equation, abbreviations
 from .notation import SUM, Text
 from .numerals import brief, dimensions, number, together
 from .scene import Edge, Scene
@@ -33,7 +33,7 @@ class Storyboard:
         ]
         self.top = self.graph.names.of(self.graph.root)
         self.carried = flow.along(scene)
-        self.step = cache(lambda i: Step(flow, i))
+        self.step = cache(lambda i: Equation(flow, i))
         products = {edge: text for edge in self.carried if (text := self._factors(edge))}
         self.panel = Panel(scene, self.faces, carried=self.carried, products=products)
 

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..frontend.operators import ArrayMethods
 from ..node import data_of
-from ..op import Op, Params
-from ..operand import Number, Shape, dtype_of, shape_of
-from ..operators import ArrayMethods
-from ..ops import elementwise as ew, indexing, logic, shapes
+from ..op import Op
+from ..operands import Number, Params, Shape, dtype_of, shape_of
+from ..ops import elementwise as ew, indexing, logic, reductions, shapes
 
 MAX_DEPTH = 50
 MAX_KEY = 50_000
@@ -20,7 +20,7 @@ MAX_KEY = 50_000
 SILENT = {ew.absorb: 1, ew.cast: 0, ew.identity: 0, logic.constant: 0, shapes.broadcast_op: 0}
 
 
-class Term(ArrayMethods):
+class Term(ArrayMethods[Any]):
     """A named quantity, a literal (no op and no name), or an op on terms; with its value.
 
     A pair of names (y, x) stands for ∂y/∂x. Terms that are written alike have the same `key`.
@@ -76,6 +76,12 @@ class Term(ArrayMethods):
             return Term(value, same.name, same.op, same.args, same.params)
         if all(arg.literal is not None for arg in args) and op in (ew.negative, *RESHAPING):
             return Term(value)
+        if op is ew.abs_slope:  # its second input only matters to a higher derivative
+            op, args = logic.sign, args[:1]
+        if op is reductions.direction:
+            op = ew.divide
+        if op is ew.power_log and params["n"] == 1:
+            return Term(value, None, ew.multiply, [ew.power(*args), ew.log(args[0])])
         if op is ew.times or op is ew.multiply:
             op = ew.multiply
             for factor, other in (args, args[::-1]):

@@ -184,7 +184,7 @@ def test_a_kink_quotes_both_slopes():
 @pytest.mark.parametrize("rule", [lambda g, s: g * s.detach(), lambda g, s: g.detach() * s])
 def test_order_2_catches_a_frozen_intermediate(rule):
     def frozen(g, out, x):
-        return rule(g, out) if isinstance(g, Value) else g * out
+        return rule(g, out) if hasattr(g, "detach") else g * out
 
     assert ag.gradcheck(custom_op(ag.exp, frozen), 1.0)
     report = ag.gradcheck(custom_op(ag.exp, frozen), 1.0, order=2)

@@ -18,7 +18,7 @@ from scipy import special
 import autograd as ag
 import nn
 from autograd import Tensor, Value
-from autograd.compiler import function, native, record
+from autograd.compiler import function, listing, native
 
 X = np.random.default_rng(0).normal(size=(6, 4))
 Y = np.array([0, 1, 2, 2, 1, 0])
@@ -408,7 +408,7 @@ def test_limits(monkeypatch):
         while True:
             x = x + 1
 
-    monkeypatch.setattr(record, "MAX_INSTRUCTIONS", 1000)
+    monkeypatch.setattr(listing, "MAX_INSTRUCTIONS", 1000)
     with pytest.raises(TypeError, match="more than 1,000 ops"):
         ag.jit(endless)(1.0)
 

@@ -1,6 +1,7 @@
 """Compiled code against the plain engine, and its elementary functions against mpmath."""
 
 import random
+import re
 
 import mpmath
 import numpy as np
@@ -8,12 +9,16 @@ import pytest
 from op_samples import SAMPLES
 
 import autograd as ag
+from autograd.compiler import native
+from autograd.operands.tree import leaves
 from autograd.ops.elementwise import sech2
-from autograd.tree import leaves
 
 
-def agree(function, *args, tolerance=None):
-    """The compiled function gives the plain one's types, shapes and numbers."""
+def agree(function, *args, tolerance=None, in_numpy=()):
+    """The compiled function gives the plain one's types, shapes and numbers.
+
+    It does so in machine code, except for the ops that `in_numpy` names.
+    """
     compiled = ag.jit(function)
     with np.errstate(all="ignore"):
         wanted = leaves(function(*args))
@@ -28,6 +33,7 @@ def agree(function, *args, tolerance=None):
         scale = np.abs(want[np.isfinite(want)]).max(initial=1)
         np.testing.assert_allclose(got, want, rtol=rounding, atol=rounding * scale)
     assert compiled.report().kernels, "it fell back on the plain function"
+    assert set(re.findall(r"(\w+) \(in NumPy\)", repr(compiled.report()))) <= set(in_numpy)
     return compiled
 
 
@@ -46,7 +52,13 @@ def test_op_table(start):
     dtype = (np.float64, np.float32)[start // 8 % 2]
     functions = [with_gradients(s.function, len(s.args)) for s in samples]
     args = [[x.astype(dtype) for x in s.args] for s in samples]
-    agree(lambda args: [f(*xs) for f, xs in zip(functions, args, strict=True)], args)
+    unusual = {"index-slice-and-array", "index-arrays-apart", "index-mask", "index-slice-and-mask"}
+    in_numpy = [] if unusual.isdisjoint(s.id for s in samples) else ["index", "scatter"]
+    agree(
+        lambda args: [f(*xs) for f, xs in zip(functions, args, strict=True)],
+        args,
+        in_numpy=in_numpy,
+    )
 
 
 def random_program(seed):
@@ -112,7 +124,20 @@ def test_random_programs(seed, processor):
 )
 def test_matmul(shapes, dtype, processor):
     rng = np.random.default_rng(0)
-    agree(with_gradients(ag.matmul, 2), *(rng.normal(size=s).astype(dtype) for s in shapes))
+    a, b = (rng.normal(size=s).astype(dtype) for s in shapes)
+    agree(with_gradients(ag.matmul, 2), a, b, in_numpy=["matmul"] * (a.size > 10_000))  # BLAS
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [3, 7, 101])
+def test_the_padding_of_a_last_vector_stays_out_of_a_reduction(size, dtype, monkeypatch):
+    """It holds 0 / 0 here. On Arm, LLVM drops a `select` on a constant mask, so none is written."""
+    written, compile_ir = [], native.compile_ir
+    monkeypatch.setattr(native, "compile_ir", lambda *ir: written.append(ir[0]) or compile_ir(*ir))
+    x = np.arange(1, size + 1, dtype=dtype)
+    for fold in (ag.sum, ag.max, ag.min):
+        agree(lambda a, b, fold=fold: fold(a / b), x, x[::-1])
+    assert not re.search(r"select <\d+ x i1> <", "".join(written))
 
 
 def test_empty_arrays():
@@ -129,7 +154,8 @@ def test_integers(dtype):
         tests = x > 1, x == -1, x < 300, x.any(), ~x, x & x[::-1]
         return *tests, x / 255.0, x * x, x + x, x.sum(), x.max(), x.argmax(), ag.exp(x)
 
-    agree(function, np.array([0, 1, 5, -1, 100, 100, -128]).astype(dtype))
+    x = np.array([0, 1, 5, -1, 100, 100, -128]).astype(dtype)
+    agree(function, x, in_numpy=["add", "max"] * (dtype is bool))
 
 
 def test_special_values_pass_through_every_elementwise_op(processor):

@@ -12,7 +12,7 @@ import pytest
 import autograd as ag
 import nn
 from autograd import Tensor
-from autograd.tree import leaves
+from autograd.operands.tree import leaves
 
 X = np.array([1.0, 2.0, 3.0])
 

@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 import autograd as ag
 from autograd import Tensor, Value
-from autograd.numpy_dispatch import FUNCTIONS, UFUNCS
+from autograd.frontend.numpy_functions import FUNCTIONS, UFUNCS
 
 X = np.array([[0.3, 1.2, 0.7], [1.9, 0.5, 1.4]])
 C = np.array([[1.1, 0.2, 0.9], [0.4, 1.6, 0.8]])

@@ -6,22 +6,13 @@ import pkgutil
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from op_samples import SAMPLES
+from op_samples import SAMPLES, slope
 
 import autograd as ag
 from autograd import Tensor, Value, composed, fused, ops
 from autograd.op import Op
 
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.id)
-
-
-def slope(f, args, direction, h=1e-3):
-    """The derivative of `f` along `direction`, by a central difference of fourth order."""
-
-    def at(t):
-        return f(*[x + t * d for x, d in zip(args, direction, strict=True)])
-
-    return (8 * (at(h) - at(-h)) - (at(2 * h) - at(-2 * h))) / (12 * h)
 
 
 def cotangent(sample):
@@ -125,7 +116,7 @@ def test_values_give_what_tensors_give(sample):
 def test_every_op_has_a_sample(monkeypatch):
     modules = [
         importlib.import_module(module.name)
-        for package in (ag, ops)
+        for package in (ag, ops, fused)
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
         if not module.ispkg
     ]

@@ -5,14 +5,14 @@ import re
 
 import numpy as np
 import pytest
-from op_samples import SAMPLES
+from op_samples import SAMPLES, slope
 from picture_text import AWKWARD
 
 import autograd as ag
 from autograd import Tensor, Value
 from autograd.op import Op
 from autograd.view.flow import Flow
-from autograd.view.formulas import Step
+from autograd.view.formulas import Equation
 from autograd.view.graph import graphs_of
 from autograd.view.numerals import brief
 
@@ -122,13 +122,13 @@ def test_each_printed_formula_has_the_value_of_the_gradient(function, spread):
     out = function(z)
     out.backward(rng.normal(size=out.shape) if out.shape else None)
     (graph,) = graphs_of([out], [])
-    formula = Step(Flow(graph), graph.last).rule_formula(_place(out, z))
+    formula = Equation(Flow(graph), graph.last).rule_formula(_place(out, z))
     np.testing.assert_allclose(np.broadcast_to(formula.value, z.shape), z.grad, 1e-9, 1e-12)
     assert "by the rule" not in text(out)
 
 
 def _place(out, z):
-    return [source is z for source in out._record.sources].index(True)
+    return [source is z for source in out.record.sources].index(True)
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.id)
@@ -136,10 +136,16 @@ def test_every_op_is_explained_to_the_right_gradient(sample):
     args = [Tensor(x, label=f"arg{i}") for i, x in enumerate(sample.args)]
     out = sample.function(*args)
     explanation = ag.explain(out)
-    out.backward(np.ones(out.shape))
-    for x in args:
-        if x.grad is not None:
-            assert f"{x.label}.grad = {brief(x.grad)}" in re.sub(" +", " ", explanation.text)
+    printed = re.sub(" +", " ", explanation.text)
+    for i, x in enumerate(args):
+        slopes = np.zeros(x.shape)  # of the sum of the outputs, by differences in NumPy alone
+        for place in np.ndindex(x.shape):
+            unit = [np.zeros(arg.shape) for arg in args]
+            unit[i][place] = 0.5
+            slopes[place] = 2 * np.sum(slope(sample.reference, sample.args, unit))
+        got = Flow(graph := graphs_of([out], [])[0]).gradient(graph.find(x))
+        np.testing.assert_allclose(got, slopes, rtol=1e-7, atol=1e-9)
+        assert f"{x.label}.grad = {brief(got)}" in printed
     assert explanation.latex.count("{") == explanation.latex.count("}")
     assert ag.draw(out, show="backward").source.count("->") >= len(out.inputs)
 

@@ -1,7 +1,7 @@
 """Functions of functions: `grad` and its relatives.
 
 They take floats, arrays, and lists, tuples and dicts of them, and give plain data in the same
-structure. Inside one another, or given tracked nodes, they give nodes, so they nest to any order.
+structure. A result that depends on tracked nodes from outside is a node, so they nest to any order.
 They never touch a node's `.grad`.
 """
 
@@ -10,51 +10,54 @@ from typing import Any
 
 import numpy as np
 
-from .backprop import fit, sweep
-from .mode import mode, switch
-from .node import Node, data_of
-from .operand import Number, as_operand, dtype_of, shape_of
-from .ops.elementwise import as_float, cast, identity
-from .ops.indexing import index
-from .ops.shapes import reshape, stack
-from .tensor import Tensor
-from .tree import leaves, leaves_like, rebuild
-from .value import Value
+from ..backprop import conform
+from ..mode import is_grad_enabled, switch
+from ..node import Node, births, data_of, is_tracked, topological_order
+from ..operands import Number, as_operand, dtype_of, shape_of
+from ..operands.tree import leaves, leaves_like, rebuild
+from ..ops.elementwise import as_float, cast, identity
+from ..ops.indexing import index
+from ..ops.shapes import reshape, stack
+from ..tensor import Tensor
+from ..value import Value
+from .pull import downstream, pull, with_nodes
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
-class _Call:
+class _Recording:
     """One recorded call `f(primals)`, to be pulled back as often as needed."""
 
     def __init__(self, f: Function, primals: Any, name: str) -> None:
         self.name, self.primals = name, primals
         given = [as_operand(x, name) for x in leaves(primals)]
-        self.nested = mode.recording and (mode.differentiating or any(map(_tracked, given)))
+        start = next(births)
         with switch(recording=True, differentiating=True):
             # Fresh nodes, even for nodes: that keeps an inner derivative apart from an outer one.
             self.variables = [_variable(x) for x in given]
             self.result = f(rebuild(primals, self.variables))
             self.outputs = [as_operand(y, f"{name}: the result") for y in leaves(self.result)]
+        # What is older than this call cannot depend on its variables: there is no need to look.
+        order = topological_order(filter(is_tracked, self.outputs), lambda x: x.birth < start)
+        self.order = downstream(order, self.variables)
+        uses_outer_nodes = any(map(is_tracked, given)) or (bool(order) and order[0].birth < start)
+        self.gives_nodes = uses_outer_nodes and is_grad_enabled()
 
     def value(self) -> Any:
         return rebuild(self.result, map(self.finish, self.outputs))
 
     def pull(self, cotangents: Sequence[Number]) -> list[Number]:
         """The gradient of Σ cotangent · output for each variable. None counts as 0."""
-        build_graph = self.nested or any(map(_tracked, cotangents))
-        seeds: dict[Node, Number] = {}
-        for output, g in zip(self.outputs, cotangents, strict=True):
-            if g is not None and _tracked(output):
-                g = fit(g if build_graph else data_of(g), output)
-                seeds[output] = seeds[output] + g if output in seeds else g
-        found = sweep(seeds, set(self.variables), build_graph, keep_inner=False)
-        return [found.pop(x) if x in found else fit(0.0, x) for x in self.variables]
+        if self.gives_nodes or any(map(is_tracked, cotangents)):
+            found = pull(self.order, self.outputs, cotangents, self.variables, with_nodes)
+        else:
+            found = pull(self.order, self.outputs, [*map(data_of, cotangents)], self.variables)
+        return [found[x] if x in found else conform(0.0, x) for x in self.variables]
 
     def finish(self, x: Number) -> Number:
         """A result as the caller gets it: a node if it will be differentiated, else plain data."""
-        if self.nested:
+        if self.gives_nodes:
             return x
         x = data_of(x)
         if not shape_of(x):
@@ -62,19 +65,17 @@ class _Call:
         return np.array(x) if type(x) is np.ndarray else x  # a copy: graphs may share x
 
 
-def _tracked(x: Number) -> bool:
-    return isinstance(x, Node) and x.requires_grad
-
-
 def _variable(x: Number) -> Node:
-    if _tracked(x):
+    if is_tracked(x):
         return identity(x)  # type: ignore[no-any-return]
     scalar = isinstance(x, Value) or not hasattr(x, "dtype") or isinstance(x, float | np.integer)
     x = as_float(data_of(x))
     return Value(x) if scalar or getattr(x, "weak", False) else Tensor(x)
 
 
-def _call(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Any, name: str) -> _Call:
+def _record(
+    f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Any, name: str
+) -> _Recording:
     """Record `f(*args, **kwargs)` as a function of the arguments that `argnums` chooses."""
     one = isinstance(argnums, int | np.integer)
     chosen: Any = [argnums] if one else argnums
@@ -92,14 +93,14 @@ def _call(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Any, name:
         return f(*arguments, **kwargs)
 
     primals = args[chosen[0]] if one else tuple(args[i] for i in chosen)
-    return _Call(of_chosen, primals, name)
+    return _Recording(of_chosen, primals, name)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     """A function that returns `f`'s one number and its gradient, from one forward pass."""
 
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        call = _call(f, argnums, args, kwargs, "grad")
+        call = _record(f, argnums, args, kwargs, "grad")
         shapes = [shape_of(y) for y in call.outputs]
         if len(shapes) != 1 or any(size != 1 for size in shapes[0]):
             got = f"shape {shapes[0]}" if len(shapes) == 1 else f"{len(shapes)} results"
@@ -123,7 +124,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """A function that returns every ∂output/∂input, with shape `output.shape + input.shape`."""
 
     def jacobian_of(*args: Any, **kwargs: Any) -> Any:
-        call = _call(f, argnums, args, kwargs, "jacobian")
+        call = _record(f, argnums, args, kwargs, "jacobian")
         blocks = []
         for k, output in enumerate(call.outputs):
             shape, rows = shape_of(output), []
@@ -164,12 +165,12 @@ def _matching(like: Any, tree: Any, nodes: Sequence[Number], what: str) -> list[
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     """`f(*primals)`, and a function from a cotangent v to vᵀJ, as a tuple with one per primal."""
-    call = _Call(lambda args: f(*args), primals, "vjp")
+    call = _Recording(lambda args: f(*args), primals, "vjp")
 
     def pullback(cotangent: Any) -> Any:
         given = _matching(call.result, cotangent, call.outputs, "vjp: the cotangent")
         parts = call.pull(given)
-        return rebuild(primals, parts if any(map(_tracked, given)) else map(call.finish, parts))
+        return rebuild(primals, parts if any(map(is_tracked, given)) else map(call.finish, parts))
 
     return call.value(), pullback
 
@@ -178,14 +179,14 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """`f(*primals)` and Jv, its derivative along `tangents`. One argument needs no tuples."""
     if not isinstance(primals, tuple):
         primals, tangents = (primals,), (tangents,)
-    call = _Call(lambda args: f(*args), primals, "jvp")
+    call = _Recording(lambda args: f(*args), primals, "jvp")
     along = _matching(primals, tangents, call.variables, "jvp: the tangent")
-    call.nested = call.nested or (mode.recording and any(map(_tracked, along)))
+    call.gives_nodes = call.gives_nodes or (is_grad_enabled() and any(map(is_tracked, along)))
 
     # u -> uᵀJ is linear, so pulling v back through it gives Jv, whatever u is.
     ones = [np.ones(shape_of(y), dtype_of(y))[()] for y in call.outputs]
-    transposed = _Call(call.pull, ones, "jvp")
-    transposed.nested = call.nested
+    transposed = _Recording(call.pull, ones, "jvp")
+    transposed.gives_nodes = call.gives_nodes
     return call.value(), rebuild(call.result, map(call.finish, transposed.pull(along)))
 
 

@@ -4,15 +4,25 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
+def branches(tree: Any) -> Iterable[tuple[Any, Any]] | None:
+    """The key and the item of each branch; None if `tree` is a leaf."""
+    if isinstance(tree, dict):
+        return tree.items()
+    return enumerate(tree) if isinstance(tree, (list, tuple)) else None
+
+
+def refill(tree: Any, items: Iterable[Any]) -> Any:
+    """A container like `tree`, with `items` as its branches."""
+    if isinstance(tree, dict):
+        return dict(zip(tree, items, strict=True))
+    return list(items) if isinstance(tree, list) else getattr(tree, "_make", tuple)(items)
+
+
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same nesting, with `function` applied to each leaf in order."""
-    if isinstance(tree, dict):
-        return {key: tree_map(function, item) for key, item in tree.items()}
-    if isinstance(tree, list):
-        return [tree_map(function, item) for item in tree]
-    if isinstance(tree, tuple):
-        return getattr(tree, "_make", tuple)([tree_map(function, item) for item in tree])
-    return function(tree)
+    if (inside := branches(tree)) is None:
+        return function(tree)
+    return refill(tree, [tree_map(function, item) for _, item in inside])
 
 
 def leaves(tree: Any) -> list[Any]:

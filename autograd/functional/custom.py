@@ -5,22 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from .node import Node
-from .op import Kernel, Op
-from .operand import PYTHON_NUMBERS, Number, Operand, as_operand, dtype_of, shape_of
-from .ops.elementwise import absorb, astype
-from .snapshot import read_only, snapshot
-from .tree import tree_map
+from ..node import Node, Record, data_of
+from ..op import Formula, Op
+from ..operands import PYTHON_NUMBERS, Number, as_operand, dtype_of, shape_of
+from ..operands.ieee import callers_context
+from ..operands.kinds import call_foreign
+from ..operands.snapshot import read_only, snapshot
+from ..operands.tree import tree_map
+from ..ops.elementwise import astype, cast, identity
+from ..tensor import Tensor
+from ..value import Value
 
 
 class _Custom(Op):
+    context = staticmethod(callers_context)
+
     def __call__(self, *operands: Number, **params: Any) -> Number:
         # The rules must see a keyword argument as it is now, even if it is an array or a list.
         kept = tree_map(lambda x: snapshot(x) if type(x) is np.ndarray else x, params)
         return super().__call__(*operands, **kept)
 
 
-def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -> Op:
+def custom_op(forward: Formula, *rules: Formula | None, name: str | None = None) -> Op:
     """Declare an op that is one node in the graph, with gradient rules of your own.
 
     `forward(*inputs)` computes it. There is one rule for each input, `rule(g, out, *inputs)`,
@@ -29,6 +35,10 @@ def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -
     or `np.*` functions, they also serve higher derivatives, `jit`, `gradcheck` and `explain`.
 
     >>> cube = custom_op(lambda x: x**3, lambda g, out, x: 3 * g * x**2, name="cube")
+    >>> x = Value(2.0)
+    >>> cube(x).backward()
+    >>> x.grad
+    12.0
     """
     title = name or getattr(forward, "__name__", "<lambda>").replace("<lambda>", "custom")
     if not rules or not all(callable(f) for f in (forward, *filter(None, rules))):
@@ -43,15 +53,19 @@ def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -
             out = astype(out, floats[0])
         return out.copy() if type(out) is np.ndarray else out  # it may reuse a buffer
 
-    def checked(position: int, rule: Kernel) -> Kernel:
+    def checked(position: int, rule: Formula) -> Formula:
         def checked_rule(g: Number, out: Number, *inputs: Number, **params: Any) -> Number:
             about = f"{title}: the rule for input {position}"
-            part = as_operand(_run(rule, (g, out, *inputs), params, about), about)
+            operands = (g, out, *inputs)
+            if any(isinstance(x, Value) for x in operands):
+                operands = _as_tensors(operands)
+            part = as_operand(_run(rule, operands, params, about), about)
             got, wanted = shape_of(part), shape_of(inputs[position])
             if got != wanted and not _broadcasts(part, position, inputs, out):
                 raise ValueError(f"{about} returned shape {got}; that input has shape {wanted}")
-            part = part.copy() if type(part) is np.ndarray else part
-            return absorb(g, part) if got == shape_of(out) else part
+            if isinstance(inputs[position], Value) and isinstance(part, Tensor) and not got:
+                return _as_value(part)
+            return part.copy() if type(part) is np.ndarray else part
 
         return checked_rule
 
@@ -60,6 +74,18 @@ def custom_op(forward: Kernel, *rules: Kernel | None, name: str | None = None) -
     op = _Custom(title, checked_forward, *checked_rules, kind="custom", doc=forward.__doc__)
     op.__module__ = getattr(forward, "__module__", "__main__")  # where pickle looks for it
     return op
+
+
+def _as_tensors(operands: Sequence[Number]) -> tuple[Number, ...]:
+    """For a higher derivative a rule is given nodes. Its `x == out` must still compare numbers."""
+    dtype = dtype_of(operands[1])  # the result's, so that no Value promotes a float32
+    return tuple(astype(x, dtype) if isinstance(x, Value) else x for x in operands)
+
+
+def _as_value(x: Tensor) -> Value:
+    number = cast(data_of(x), dtype=float)
+    record = Record(identity, (x,), (x,), (data_of(x),), {}, number)
+    return Value.made_by(record if x.requires_grad else None, number)
 
 
 def _broadcasts(part: Number, position: int, inputs: Sequence[Number], out: Number) -> bool:
@@ -75,7 +101,9 @@ def _broadcasts(part: Number, position: int, inputs: Sequence[Number], out: Numb
     return False
 
 
-def _run(function: Kernel, operands: Sequence[Number], params: dict[str, Any], name: str) -> Number:
+def _run(
+    function: Formula, operands: Sequence[Number], params: dict[str, Any], name: str
+) -> Number:
     def guarded(*inputs: Number) -> Number:
         # NumPy's floats give inf and NaN where Python's raise; but they would promote float32.
         if not any(type(x) is np.ndarray for x in inputs):
@@ -83,7 +111,4 @@ def _run(function: Kernel, operands: Sequence[Number], params: dict[str, Any], n
         return function(*map(read_only, inputs), **params)  # the graph shares these arrays
 
     guarded.__name__ = name
-    special = [x for x in operands if isinstance(x, Operand)]
-    if not special:
-        return guarded(*operands)
-    return max(special, key=lambda x: x._rank)._call(guarded, operands)
+    return call_foreign(guarded, operands)

@@ -4,7 +4,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .operand import Array, Number
+from .kinds import Array, Number
 
 SMALL = 32_768  # bytes; below this, copying is cheaper than looking for an earlier copy
 

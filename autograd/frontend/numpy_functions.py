@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .op import Kernel, Op
-from .operand import Number, as_operand, dtype_of, shape_of
-from .ops import elementwise, logic, matmul, reductions, shapes
+from ..op import Formula, Op
+from ..operands import Number, as_operand, dtype_of, shape_of
+from ..ops import elementwise, logic, matmul, reductions, shapes
 
-UFUNCS: dict[Any, Kernel] = {
+UFUNCS: dict[Any, Formula] = {
     op.forward: op
     for module in (elementwise, logic, matmul)
     for op in vars(module).values()
@@ -34,16 +34,16 @@ UFUNCS: dict[Any, Kernel] = {
 }
 
 
-def _reduction(function: Kernel) -> Kernel:
+def _reduction(function: Formula) -> Formula:
     # NumPy's third positional argument is `dtype` or `out`, where ours is `keepdims`.
     return lambda x, axis=None, *, keepdims=False: function(x, axis, keepdims)
 
 
-def _deviation(function: Kernel) -> Kernel:
+def _deviation(function: Formula) -> Formula:
     return lambda x, axis=None, *, keepdims=False, ddof=0: function(x, axis, keepdims, ddof)
 
 
-def _filled(fill: Kernel) -> Kernel:
+def _filled(fill: Formula) -> Formula:
     return lambda x, dtype=None: fill(shape_of(x), dtype or dtype_of(x))
 
 
@@ -57,7 +57,7 @@ def _hstack(arrays: Any) -> Number:
     return shapes.concatenate(parts, 0 if parts[0].ndim == 1 else 1)
 
 
-FUNCTIONS: dict[Any, Kernel] = {
+FUNCTIONS: dict[Any, Formula] = {
     np.sum: _reduction(reductions.sum),
     np.mean: _reduction(reductions.mean),
     np.max: _reduction(reductions.max),

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache, partial, reduce
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce, wraps
+from typing import Any, Concatenate
 
 import numpy as np
 
-from .group import nodes_in
-from .node import data_of
-from .op import Op, Params
-from .operand import Array, Number, Operand, Shape, as_operand, find_operand, peek, shape_of
-from .operators import ArrayMethods
-from .ops.elementwise import add, as_float, cast, identity, maximum, where
-from .ops.indexing import one_hot, pick
-from .ops.reductions import max_op, sum_op
-from .ops.shapes import stack_op
-from .tensor import Tensor
-from .value import Value
+from ..frontend.operators import ArrayMethods
+from ..group import group, nodes_in
+from ..node import data_of
+from ..op import Op
+from ..operands import Array, Number, Operand, Params, Shape, as_operand, peek, quiet, shape_of
+from ..operands.convert import find_operand
+from ..ops.elementwise import add, as_float, cast, identity, maximum, where
+from ..ops.indexing import one_hot, pick
+from ..ops.reductions import max_op, sum_op
+from ..ops.shapes import stack_op
+from ..ops.variadic import Variadic
+from ..signatures import OfOne, Options
+from ..tensor import Tensor
+from ..value import Value
 
 
-class Scalars(ArrayMethods):
+class Scalars(ArrayMethods[Any]):
     """An array of separate scalars. An op on it records one node for each entry."""
 
     __slots__ = ("items",)
@@ -62,7 +65,7 @@ class Scalars(ArrayMethods):
 
 def as_logits(z: object, name: str) -> Number:
     """`z` as floats: `Scalars` if it is a list of `Value`s, else one number, array or node."""
-    if type(z) is Tensor and z._tracked:
+    if type(z) is Tensor and z.requires_grad:
         return z
     if isinstance(find_operand(z), Value) and all(isinstance(x, Value) for x in nodes_in([z])):
         items = np.array(z, object)
@@ -70,6 +73,13 @@ def as_logits(z: object, name: str) -> Number:
             raise ValueError(f"{name}: the list is ragged: its rows differ in length")
         return Scalars(items)
     return as_float(as_operand(z, name))
+
+
+def apply_fused(op: Op, z: Number, *others: Number, **params: Any) -> Number:
+    """A fused op on what `as_logits` gave."""
+    if isinstance(z, Scalars):
+        return as_values(op(z) if op.elementwise else z.as_one_node(op, *others, **params))
+    return op(z, *others, **params)
 
 
 def as_values(result: Number) -> Number:
@@ -91,8 +101,8 @@ def _entries(x: Number, dtype: type | None = None) -> Array:
 
 def _as_value(entry: Tensor) -> Value:
     """The same step of the graph as a 0-d tensor, as a Value."""
-    step = entry if entry._record is not None else identity(entry)
-    return Value._make(cast(data_of(step), dtype=float), step._record)
+    step = entry if entry.record is not None else identity(entry)
+    return Value.made_by(step.record, cast(data_of(step), dtype=float))
 
 
 @cache
@@ -109,4 +119,21 @@ def _spread(op: Op) -> Op:
         first, *others = op.pullback(g, out, whole, params, whole)
         return [*first.reshape(-1), *others]
 
-    return Op(op.name, forward, joint_rule=rule, kind=op.kind)
+    return Variadic(op.name, forward, rule, kind=op.kind)
+
+
+def composed(formula: Callable[Concatenate[Any, Options], Any]) -> OfOne[Options]:
+    """Give a formula its logits as floats, and make its nodes one named group in pictures."""
+    name = formula.__name__
+
+    @wraps(formula)
+    @quiet
+    def function(z: Number, *args: Any, **options: Any) -> Number:
+        logits = as_logits(z, name)
+        out = formula(logits, *args, **options)
+        entries = as_values(out) if isinstance(logits, Scalars) else out
+        start = z.items if isinstance(z, Scalars) else z
+        group(name, entries, start, args, tuple(options.values()))
+        return out if isinstance(z, Scalars) else entries
+
+    return function  # type: ignore[return-value]

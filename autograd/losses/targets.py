@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .operand import Number, Operand, as_operand, dtype_of, peek, shape_of
-from .ops import reductions
-from .ops.elementwise import astype, cast, times, where
-from .ops.indexing import index, one_hot
-from .ops.logic import constant, floor
-from .ops.shapes import moveaxis, reshape_op
+from ..operands import Number, Operand, as_operand, dtype_of, peek, require, shape_of
+from ..ops import reductions
+from ..ops.elementwise import astype, cast, times, where
+from ..ops.indexing import index, one_hot
+from ..ops.logic import constant, floor
+from ..ops.shapes import moveaxis, reshape_op
 
 INT64 = np.dtype(np.int64)
 
@@ -51,14 +51,14 @@ def aligned(targets: Number, prediction: Number, name: str) -> Number:
         if have != (*want, 1) and want != (*have, 1):
             raise ValueError(f"{name}: the prediction has shape {want}, the target {have}")
         targets = reshape_op(targets, shape=want)
-    return in_type_of(targets, prediction)
+    return _unpromoting(targets, prediction)
 
 
 def binary(targets: Number, prediction: Number, name: str) -> Number:
     """`aligned`, for targets that must lie in [0, 1]."""
     targets = aligned(targets, prediction, name)
     t = constant(targets)
-    require((t >= 0) & (t <= 1), t, name, "target", "is outside [0, 1]")
+    require((t >= 0) & (t <= 1), t, name + ": target {} is outside [0, 1]")
     return targets
 
 
@@ -74,7 +74,7 @@ def entry_weights(weight: Number, prediction: Number, name: str) -> Number:
         a not in (1, b) for a, b in zip(have[::-1], want[::-1], strict=False)
     ):
         raise ValueError(f"{name}: a weight of shape {have} does not fit logits of shape {want}")
-    return in_type_of(weight, prediction)
+    return _unpromoting(weight, prediction)
 
 
 def classes(
@@ -102,9 +102,9 @@ def classes(
     if type(label_smoothing) is not float or label_smoothing:
         if not 0 <= label_smoothing <= 1:
             raise ValueError(f"{name}: label_smoothing {peek(label_smoothing)} is outside [0, 1]")
-        label_smoothing = in_type_of(label_smoothing, z)
+        label_smoothing = _unpromoting(label_smoothing, z)
     if weight is not None:
-        weight = in_type_of(as_operand(weight, name), z)
+        weight = _unpromoting(as_operand(weight, name), z)
         if shape_of(weight) != (width,):
             raise ValueError(f"{name}: weight has shape {shape_of(weight)} for {width} classes")
 
@@ -117,8 +117,8 @@ def classes(
     given = shape_of(y)
     if given == shape:
         t = constant(y)
-        require((t >= 0) & (t < math.inf), t, name, "soft target", "is not a probability")
-        return Classes(axis, targets=smoothed(moveaxis(in_type_of(y, z), axis, -1)))
+        require((t >= 0) & (t < math.inf), t, name + ": soft target {} is not a probability")
+        return Classes(axis, targets=smoothed(moveaxis(_unpromoting(y, z), axis, -1)))
     if given != rows and given not in ((*rows, 1), (*shape[:a], 1, *shape[a + 1 :])):
         raise ValueError(
             f"{name}: logits of shape {shape} need labels of shape {rows}, "
@@ -144,7 +144,7 @@ def _labels(y: Number, width: int, ignore_index: int, name: str) -> tuple[Number
         y = constant(y)
         if dtype_of(y).kind == "f":
             whole = (floor(y) == y) & (abs(y) < 2.0**62)
-            require(whole, y, name, "label", "is not a class number")
+            require(whole, y, name + ": label {} is not a class number")
         y = astype(y, INT64)
     # As unsigned numbers the negative labels are huge, so one comparison checks both ends.
     in_range = not y.size or _largest(y.astype(np.uint64)) < width
@@ -152,7 +152,7 @@ def _labels(y: Number, width: int, ignore_index: int, name: str) -> tuple[Number
         return y, None
     kept = y != ignore_index
     valid = ((y >= 0) & (y < width)) | (y == ignore_index)
-    require(valid, y, name, "label", f"is out of range for {width} classes (0 to {width - 1})")
+    require(valid, y, f"{name}: label {{}} is out of range for {width} classes (0 to {width - 1})")
     return where(kept, y, 0), kept
 
 
@@ -161,17 +161,7 @@ def _largest(x: Number) -> Number:
     return x.item(x.argmax()) if type(x) is np.ndarray else x.max()
 
 
-def require(valid: Number, values: Number, name: str, what: str, problem: str) -> None:
-    """Raise a ValueError that quotes the first entry of `values` that is not valid."""
-    if valid.all() if shape_of(valid) else valid:
-        return
-    position = tuple(np.argwhere(np.atleast_1d(~peek(valid).astype(bool)))[0].tolist())
-    value = np.atleast_1d(peek(values))[position]
-    place = position[0] if len(position) == 1 else position
-    raise ValueError(f"{name}: {what} {value} at position {place} {problem}")
-
-
-def in_type_of(x: Number, prediction: Number) -> Number:
+def _unpromoting(x: Number, prediction: Number) -> Number:
     """x in the prediction's float type, so that it promotes nothing."""
     if not hasattr(x, "dtype"):  # a Python number or a Value, which never promotes
         return x if isinstance(x, Operand) else float(x)

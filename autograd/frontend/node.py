@@ -1,0 +1,105 @@
+"""What a `Value` and a `Tensor` can both do as Python objects."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from ..mode import is_grad_enabled, mode, switched
+from ..node import Node, Record, data_of, is_tracked
+from ..op import Op
+from ..operands import Number, peek
+from ..ops import elementwise as e
+from ..ops.matmul import matmul
+
+
+def _update(op: Op) -> Callable[[Any, Number], Any]:
+    """`leaf -= step` under `no_grad`. Anywhere else, Python goes on to `node = node - step`."""
+
+    def method(self: Any, other: Number) -> Any:
+        if not switched or mode.recording or not mode.updating or not self._is_variable():
+            return NotImplemented
+        self.data = op(self, other)
+        return self
+
+    return method
+
+
+class NodeMethods(Node):
+    # `_computed` is set on an untracked result, and `_group` by `group`. Other nodes lack them.
+    __slots__ = ("_computed", "_data", "_grad", "_group")
+    _data: Number
+    _grad: Number
+    _computed: bool
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        """The nodes that this one was made from, in order. Plain constants are left out."""
+        record = self.record
+        return () if record is None else tuple(x for x in record.operands if isinstance(x, Node))
+
+    def item(self) -> Any:
+        """The one number in this node, as a Python number."""
+        data = data_of(self)
+        return data if type(data) is float else data.item()
+
+    def detach(self) -> Self:
+        """A leaf with the same data, that no gradient passes through."""
+        leaf: Self = self.made_by(None, data_of(self))  # type: ignore[assignment]
+        leaf._computed = False
+        return leaf
+
+    def _is_variable(self) -> bool:
+        """Whether this is a leaf that someone made, as against the result of an op.
+
+        Under `no_grad` results have no record. Yet `h += x` must not change them, or a model
+        would compute one thing in training and another in evaluation.
+        """
+        return self.op is None and not getattr(self, "_computed", False)
+
+    __iadd__, __isub__, __imul__ = _update(e.add), _update(e.subtract), _update(e.multiply)
+    __itruediv__, __ipow__, __imatmul__ = _update(e.divide), _update(e.power), _update(matmul)
+
+    def _peek(self) -> Number:
+        return peek(data_of(self))
+
+    def __bool__(self) -> bool:
+        return bool(data_of(self))
+
+    def __float__(self) -> float:
+        refuse_to_leave_graph(self, "float() or a math function")
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    @property
+    def _mask(self) -> Any:
+        # np.ma has no dispatch: it takes any object's `_data`, and then asks for this.
+        refuse_to_leave_graph(
+            self, "np.ma, or a masked array left of an operator (use its .filled()),"
+        )
+        return np.False_
+
+
+def refuse_to_leave_graph(x: Number, how: str) -> None:
+    """Raise if x is tracked: turning it into plain numbers would lose its gradient."""
+    if is_tracked(x) and is_grad_enabled():
+        raise TypeError(
+            f"{how} would cut this {type(x).__name__} off from the graph. Use the ag.* "
+            "function (ag.exp, ag.stack, ...) to keep the gradient, or .item() or .data "
+            "for the plain numbers"
+        )
+
+
+def as_it_was(node: Any, value: Number) -> Number:
+    """The node itself or, if its data has been replaced since, a view of it with the old data."""
+    if node._data is value:
+        return node
+    return node.made_by(Record(e.identity, (node,), (node,), (value,), {}, value), value)

@@ -1,0 +1,37 @@
+"""A node's slots as Python source, for compiled calls: a property costs more than a small kernel.
+
+Each function takes the name of a variable that holds a node. `array.py` explains lending.
+"""
+
+from sys import getrefcount
+
+from ..operands import Array
+from .array import ONLY_OURS, HoldsArray
+
+
+def field(node: str, name: str) -> str:
+    """Where the node holds its "data" or its "grad"."""
+    return f"{node}._{name}"
+
+
+def tracked(tensor: str) -> str:
+    """Its `requires_grad`."""
+    return f"{tensor}._tracked"
+
+
+def lent(tensor: str) -> str:
+    """Its `.data`: an array that no graph shares, to be changed in place."""
+    return f"({tensor}._data if {tensor}._lent else {tensor}.data)"
+
+
+def share_grad(tensor: str, array: str) -> str:
+    """A statement that gives it a gradient, which `.grad` copies if it is ever read."""
+    return f"{tensor}._grad, {tensor}._grad_shared = {array}, True"
+
+
+def unshared(tensor: HoldsArray) -> Array:
+    """The array to overwrite for `tensor.data = new`, which leaves the old one to its holders."""
+    if not tensor._lent or getrefcount(tensor._data) > ONLY_OURS:
+        tensor._lent = False
+        return tensor.data
+    return tensor._data  # type: ignore[no-any-return]

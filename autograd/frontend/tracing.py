@@ -1,0 +1,46 @@
+"""A tracer runs a function on stand-ins, and stands between it and the nodes that it did not make.
+
+While one is active in a thread, every `.data` and `.grad` goes through it. The functions here are
+its own way to the numbers that a node really holds.
+"""
+
+from typing import Literal
+
+from ..node import Node
+from ..operands import Number
+
+Field = Literal["data", "grad"]
+
+
+class Tracer:
+    has_met_nan = False  # in the gradients of a backward pass: see gradients/unselected.py
+
+    def adopt(self, data: Number) -> Number:
+        """What a new node holds in place of `data`."""
+        raise NotImplementedError
+
+    def constant(self, x: Number) -> Number:
+        """What a record holds in place of an operand that is plain data."""
+        return x
+
+    def operand(self, node: Node) -> Number:
+        """What an op receives as the data of `node`."""
+        raise NotImplementedError
+
+    def read(self, node: Node, field: Field) -> Number:
+        """What the function receives as `node.data` or `node.grad`."""
+        raise NotImplementedError
+
+    def write(self, node: Node, field: Field, value: Number) -> None:
+        """The function assigns `node.data` or `node.grad`."""
+        raise NotImplementedError
+
+
+def held(node: Node, field: Field) -> Number:
+    """What a node really holds. It is to be read and not changed."""
+    return getattr(node, "_data" if field == "data" else "_grad")
+
+
+def hold(node: Node, field: Field, value: Number) -> None:
+    """Make a node hold exactly this."""
+    setattr(node, "_data" if field == "data" else "_grad", value)

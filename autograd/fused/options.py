@@ -1,0 +1,143 @@
+"""Makes one node of each loss: the plain formulas, with their mean, weights and ignored rows.
+
+`losses.targets` has put the options in one form. `weights` say how much each row counts (0 if it
+is ignored), and `count` is what a mean divides by, unless that is the number of losses. Smoothed
+labels arrive as soft targets.
+"""
+
+import math
+from typing import Any
+
+from ..losses.targets import reduce
+from ..op import Formula, Op
+from ..operands import Number, shape_of
+from ..ops.blocks import by_rows
+from ..ops.elementwise import times
+from ..ops.reductions import sum
+from ..ops.shapes import moveaxis
+from .sigmoid import gradient as binary_gradient, losses as binary_losses, sigmoid_op, softplus_op
+from .softmax import Terms, gradient, log_softmax_op, losses, terms
+
+
+def _share(g: Number, reduction: str, count: Number) -> Number:
+    """The gradient that reaches each of the losses before they are reduced."""
+    return g / count if reduction == "mean" else g
+
+
+def _binary_op(losses: Formula, *derivatives: Formula) -> Op:
+    """An op from the loss of each entry, and its derivative with respect to each input."""
+
+    def forward(z: Number, t: Number, *weights: Number, reduction: str) -> Number:
+        return reduce(by_rows(losses, z, t, *weights), reduction)
+
+    def rule_from(derivative: Formula) -> Formula:
+        def rule(g: Number, out: Number, z: Number, *others: Number, reduction: str) -> Number:
+            share = _share(g, reduction, math.prod(shape_of(z)))
+            return by_rows(lambda z, share, *rest: share * derivative(z, *rest), z, share, *others)
+
+        return rule
+
+    rules = map(rule_from, derivatives)
+    return Op("binary_cross_entropy_with_logits", forward, *rules, kind="fused")
+
+
+def _unweighted(z: Number, t: Number, p: Number) -> Number:
+    return times(p * t, softplus_op(-z)) + times(1 - t, softplus_op(z))
+
+
+binary = _binary_op(binary_losses, binary_gradient, lambda z, t: -z)
+weighted_binary = _binary_op(  # w scales each loss, and p its term for t = 1
+    lambda z, t, w, p: times(w, _unweighted(z, t, p)),
+    lambda z, t, w, p: times(w, (1 - t) * sigmoid_op(z) - p * t * sigmoid_op(-z)),
+    lambda z, t, w, p: times(w, times(p - 1, softplus_op(-z)) - z),
+    lambda z, t, w, p: _unweighted(z, t, p),
+    lambda z, t, w, p: times(w * t, softplus_op(-z)),
+)
+
+
+def _row_share(g: Number, z: Number, count: Number = None, *, axis: int, reduction: str) -> Number:
+    if shape_of(g):
+        return g[..., None]
+    return _share(g, reduction, z.size // z.shape[axis] if count is None else count)
+
+
+def _count_rule(g: Number, out: Number, *inputs: Number, reduction: str, **_: Any) -> Number:
+    return -g * out / inputs[-1] if reduction == "mean" else None
+
+
+def _labelled(
+    z: Number,
+    y: Number,
+    weights: Number = None,
+    count: Number = None,
+    *,
+    work: Terms,
+    **options: Any,
+) -> Number:
+    each = losses(work) if weights is None else times(weights, losses(work))
+    return reduce(each[..., 0], options["reduction"], count)
+
+
+def _labelled_rule(
+    g: Number,
+    out: Number,
+    z: Number,
+    y: Number,
+    weights: Number = None,
+    count: Number = None,
+    *,
+    work: Terms,
+    **options: Any,
+) -> Number:
+    share = _row_share(g, z, count, **options)
+    return moveaxis(
+        gradient(share if weights is None else share * weights, y, work), -1, options["axis"]
+    )
+
+
+def _weights_rule(
+    g: Number,
+    out: Number,
+    z: Number,
+    y: Number,
+    weights: Number,
+    count: Number,
+    *,
+    work: Terms,
+    **options: Any,
+) -> Number:
+    return _row_share(g, z, count, **options) * losses(work)
+
+
+labelled = Op(
+    "cross_entropy",
+    _labelled,
+    *(_labelled_rule, None, _weights_rule, _count_rule),
+    work=lambda z, y, *_, axis, reduction: terms(moveaxis(z, axis, -1), y),
+    kind="fused",
+)
+
+
+def _soft(z: Number, t: Number, *count: Number, work: Number, **options: Any) -> Number:
+    return reduce(0.0 - sum(times(t, work), -1), options["reduction"], *count)
+
+
+def _soft_rule(
+    g: Number, out: Number, z: Number, t: Number, *count: Number, work: Number, **options: Any
+) -> Number:
+    # q Σt - t is what log-softmax makes of an upstream gradient of -t.
+    upstream, axis = -_row_share(g, z, *count, **options) * t, options["axis"]
+    (part,) = log_softmax_op.pullback(upstream, work, [moveaxis(z, axis, -1)], {"axis": -1}, [z])
+    return moveaxis(part, -1, axis)
+
+
+soft = Op(
+    "cross_entropy",
+    _soft,
+    _soft_rule,
+    lambda g, out, z, t, *count, work, **options: -_row_share(g, z, *count, **options) * work,
+    _count_rule,
+    work=lambda z, *_, axis, reduction: log_softmax_op(moveaxis(z, axis, -1), axis=-1),
+    kind="fused",
+)
+labelled.arity = soft.arity = 0  # the weights and the count are there only if they are needed

@@ -1,0 +1,57 @@
+"""The sigmoid σ(z) = 1 / (1 + exp(-z)) and binary cross-entropy. z is a logit, t its target."""
+
+from functools import partial
+
+from ..op import Op
+from ..operands import Number
+from ..ops.elementwise import divide, exp, in_type_of, log1p, relu, times
+
+Fused = partial(Op, kind="fused", elementwise=True)
+
+
+def textbook_gradient(z: Number, t: Number) -> Number:
+    """The gradient of the binary loss -[t log σ + (1 - t) log(1 - σ)] with respect to z.
+
+    The loss's derivative in σ is (σ - t) / (σ (1 - σ)), and the sigmoid's own is σ (1 - σ).
+    """
+    return sigmoid_op(z) - t
+
+
+def gradient(z: Number, t: Number) -> Number:
+    """The same, arranged so that nothing cancels. This is the form that runs.
+
+    In floats σ(40) is exactly 1, so for t = 1 the textbook's form gives 0 in place of -4e-18.
+    Writing 1 - σ(z) as σ(-z) keeps those digits.
+    """
+    return (1 - t) * sigmoid_op(z) - t * sigmoid_op(-z)
+
+
+def losses(z: Number, t: Number) -> Number:
+    """The binary loss is softplus(z) - t z. In this form exp cannot overflow."""
+    slope = in_type_of(z > 0, z) - t
+    return log1p(exp(-abs(z))) + times(slope, z)  # `times` takes 0 * inf for its limit, 0
+
+
+# Each op is its forward function, then its rule. `work` is exp(-z), computed once for both.
+sigmoid_op: Op = Fused(
+    "sigmoid",
+    lambda z, work: 1 / (1 + work),
+    lambda g, out, z, work: g * (out * complement(z, work)),  # σ (1 - σ)
+    work=lambda z: exp(-z),
+)
+
+# 1 - σ(z) without the subtraction, given e = exp(-z).
+complement: Op = Fused(
+    "complement",
+    lambda z, e: 1 / (1 + divide(1, e)),
+    lambda g, out, z, e: -g * out * sigmoid_op(z),
+    None,  # e only saves time: the rule for z is the whole derivative
+)
+
+# log(1 + exp(z)), and log σ(z)
+softplus_op = Fused(
+    "softplus", lambda z: relu(z) + log1p(exp(-abs(z))), lambda g, out, z: g * sigmoid_op(z)
+)
+log_sigmoid_op = Fused(
+    "log_sigmoid", lambda z: -softplus_op(-z), lambda g, out, z: g * sigmoid_op(-z)
+)

@@ -1,0 +1,56 @@
+"""What a backward pass holds, where it starts and where it ends."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..mode import mode, switched
+from ..node import Node, Record, data_of
+from ..operands import Number, as_operand, shape_of
+from ..ops.elementwise import in_type_of
+
+Gradients = dict[Node, Number]
+
+# A pass may give the rules something other than the numbers in `node.record`: nodes, say.
+Reader = Callable[[Node], Record]
+
+NOTHING = float("0")  # the gradient of a node that nothing has reached yet; known by identity
+
+
+def seed(loss: Node, gradient: Number) -> Number:
+    """The gradient of the loss with respect to itself, which is 1; or the caller's, checked."""
+    if not loss.requires_grad:
+        raise RuntimeError(
+            "backward: this node is not tracked. It was made under no_grad(), or only from "
+            "constants, integer tensors and nodes that are detached or have requires_grad=False"
+        )
+    dtype = getattr(loss, "dtype", float)
+    if gradient is None and dtype is float:
+        return 1.0
+    shape = shape_of(loss)
+    if gradient is None:
+        if math.prod(shape) != 1:
+            raise ValueError(
+                f"backward: the output has shape {shape}, not one number. "
+                "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
+            )
+        return np.array(1, dtype, ndmin=len(shape))
+    gradient = data_of(as_operand(gradient, "backward"))
+    if shape_of(gradient) != shape:
+        raise ValueError(
+            f"backward: the gradient has shape {shape_of(gradient)}, the output has shape {shape}"
+        )
+    return in_type_of(gradient * 1.0, loss)  # a copy: the caller keeps theirs
+
+
+def deliver(gradients: Gradients) -> None:
+    """Hand each node the result of a backward pass."""
+    if not switched or mode.tracer is None:
+        for node, g in gradients.items():
+            node._receive(g)
+        return
+    for node, g in gradients.items():  # the tracer sees `.grad`, and nothing behind it
+        if g is not NOTHING:
+            earlier = node.grad if node.op is None else None
+            node.grad = g if earlier is None else earlier + g

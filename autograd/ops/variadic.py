@@ -1,0 +1,28 @@
+"""An op with any number of inputs, such as `stack`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..op import Formula, Op
+from ..operands import Number, Params
+
+
+class Variadic(Op):
+    """Its one rule returns a list, with an item (or None) for each input.
+
+    A rule for each of n inputs would be handed all n, which would take quadratic time.
+    """
+
+    def __init__(self, name: str, forward: Formula, rule: Formula, **options: Any) -> None:
+        super().__init__(name, forward, rule, **options)
+        self.arity, self._rule = 0, rule
+
+    def pullback(
+        self,
+        g: Number,
+        out: Number,
+        inputs: Sequence[Number],
+        params: Params,
+        wanted: Sequence[Any],
+    ) -> list[Number]:
+        return list(self._rule(g, out, *inputs, **params))
