@@ -4,6 +4,7 @@ Whatever changes from step to step (the learning rate, the moments, the step cou
 a leaf node. That is how a step compiled by `ag.jit` reads and writes it.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -127,6 +128,9 @@ class Adam(Optimizer):
 
     `betas` say how slowly the two averages forget. `weight_decay`·p is added to the gradient.
     With `amsgrad`, the largest v so far takes the place of v.
+
+    It keeps √v, not v. The root is as large as a gradient, while v overflows for a float32
+    gradient of 1e21, and a parameter whose v is infinite never moves again.
     """
 
     _decays_weights_directly = False
@@ -148,15 +152,16 @@ class Adam(Optimizer):
             raise ValueError(f"{type(self).__name__}: betas must be two in [0, 1), got {betas}")
         self.betas, self.eps, self.weight_decay = betas, eps, weight_decay
         self.maximize = maximize
-        self._state: list[tuple[Any, ...]] = [
+        self._averages: list[tuple[Any, ...]] = [
             (p, ag.Value(0.0), _zeros_like(p), _zeros_like(p), _zeros_like(p) if amsgrad else None)
             for p in self.params
         ]
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
-        lr, (beta1, beta2) = self.lr, self.betas
-        for p, steps, mean, mean_square, largest in self._state:
+        lr, eps, (beta1, beta2) = self.lr, self.eps, self.betas
+        old_share, new_share = beta2**0.5, (1 - beta2) ** 0.5  # v ← β₂v + (1 - β₂)g², in roots
+        for p, steps, mean, root_mean_square, largest in self._averages:
             g = p.grad
             if g is None:
                 continue
@@ -168,11 +173,32 @@ class Adam(Optimizer):
                 g = g + self.weight_decay * p.data
             steps.data = t = steps.data + 1
             mean.data = m = beta1 * mean.data + (1 - beta1) * g
-            mean_square.data = v = beta2 * mean_square.data + (1 - beta2) * g * g
+            root = _hypot(old_share * root_mean_square.data, new_share * g, eps)
+            root_mean_square.data = root
             if largest is not None:
-                largest.data = v = ag.maximum(largest.data, v)
+                largest.data = root = ag.maximum(largest.data, root)
             # Both averages start at 0, so after t steps they are short by a factor of 1 - βᵗ.
-            p.data -= lr / (1 - beta1**t) * m / (ag.sqrt(v * (1 / (1 - beta2**t))) + self.eps)
+            mean_bias, root_bias = 1 - beta1**t, ag.sqrt(1 - beta2**t)
+            p.data -= lr * root_bias / mean_bias * (m / (root + eps * root_bias))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_averages" not in state:  # pickled by version 0.1.0, which kept v itself
+            self._averages = vars(self).pop("_state")
+            for _, _, _, *squares in self._averages:
+                for v in squares:
+                    if v is not None:
+                        v.data = np.nan_to_num(np.sqrt(v.data), nan=np.nan)  # v may be infinite
+
+
+def _hypot(a: Number, b: Number, negligible: float) -> Number:
+    """√(a² + b²) for a ≥ 0, even where the squares are too large or too small for a float."""
+    if type(a) is float and type(b) is float:
+        return math.hypot(a, b)
+    # Unlike np.hypot, this is vectorised, and `jit` can compile it.
+    size = ag.maximum(a, abs(b)) + negligible  # so that two zeros do not give 0 / 0
+    a, b = a / size, b / size
+    return size * ag.sqrt(a * a + b * b)
 
 
 class AdamW(Adam):
