@@ -1,6 +1,7 @@
 """Gradient clipping. Call it between `backward()` and `optimizer.step()`."""
 
 import math
+import sys
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,6 +17,14 @@ __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 def _with_gradients(parameters: Leaf | Iterable[Leaf]) -> list[Leaf]:
     listed = [parameters] if isinstance(parameters, Leaf) else dict.fromkeys(parameters)
     return [p for p in listed if p.grad is not None]
+
+
+def _norm(g: Number, p: float) -> Number:
+    if p in (1, 2, math.inf):
+        return ag.norm(g, p)
+    # Measured against the largest entry, the powers can neither overflow nor all vanish.
+    unit = ag.clip(ag.max(abs(g)), sys.float_info.min, sys.float_info.max)
+    return unit * ag.sum(abs(g / unit) ** p) ** (1 / p)
 
 
 def clip_grad_norm_(
@@ -35,7 +44,7 @@ def clip_grad_norm_(
         return np.float64(0)
     # In float64, because the square of an exploding float32 gradient overflows.
     g = ag.concatenate([leaf.grad for leaf in leaves], axis=None).astype(np.float64)
-    norm = ag.norm(g, p) if p in (1, 2, math.inf) else ag.sum(abs(g) ** p) ** (1 / p)
+    norm = _norm(g, p)
     if error_if_nonfinite and not norm < math.inf:
         raise RuntimeError("clip_grad_norm_: the norm of the gradients is not finite")
     scale = ag.minimum(max_norm / (norm + 1e-6), 1.0)
