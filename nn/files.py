@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-import autograd as ag
-
-from .module import Leaf
+from .arrays import as_array
 
 
 def save(state_dict: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
@@ -27,8 +25,11 @@ def save(state_dict: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
                 f"save: {name!r} holds a dict, and a file holds only named arrays. "
                 "Save each state_dict() in a file of its own"
             )
-        data = data.data if isinstance(data, Leaf) else ag.as_operand(data, f"save: {name!r}")
-        arrays[name] = np.asarray(data, order="C")  # safetensors ignores strides
+        if not isinstance(name, str):
+            raise TypeError(f"save: each name must be a string, got {name!r}")
+        if name == "__metadata__":
+            raise ValueError("save: safetensors keeps the name '__metadata__' for its own use")
+        arrays[name] = as_array(data, f"save: {name!r}")  # in C order: safetensors ignores strides
     content = safetensors.numpy.save(arrays)
 
     target = Path(path).expanduser().resolve()
@@ -50,18 +51,24 @@ def save(state_dict: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> dict[str, npt.NDArray[Any]]:
-    """The arrays in a safetensors file, for `model.load_state_dict`."""
+    """The arrays in a safetensors file, for `model.load_state_dict`. bfloat16 becomes float32."""
+    import ml_dtypes  # which teaches NumPy, and so safetensors, the type bfloat16
     import safetensors.numpy
 
-    content = Path(path).expanduser().read_bytes()
+    source = Path(path).expanduser()
+    source.open("rb").close()  # Python's errors say what is wrong with a path, and name it
     try:
-        return dict(sorted(safetensors.numpy.load(content).items()))
+        arrays = safetensors.numpy.load_file(source)
     except safetensors.SafetensorError as error:
         raise ValueError(
             f"load: {path} is truncated, or is not a safetensors file ({error}). From PyTorch, "
             "write it with safetensors.torch.save_file, not torch.save"
         ) from None
-    except KeyError as error:
+    except AttributeError as error:
         raise ValueError(
-            f"load: {path} holds numbers of type {error}, which NumPy lacks. Save them as float32"
+            f"load: {path} holds a type of number that NumPy lacks ({error}). Save it as float32"
         ) from None
+    return {
+        name: array.astype(np.float32) if array.dtype == ml_dtypes.bfloat16 else array
+        for name, array in sorted(arrays.items())
+    }

@@ -4,44 +4,35 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, Self, SupportsIndex, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 import autograd as ag
 
-from .inputs import Number, shape_of
+from .attributes import find, once, replace
+from .inputs import Number
+from .loading import IncompatibleKeys, load_state
 
 Leaf: TypeAlias = ag.Tensor | ag.Value
-Item = TypeVar("Item")
 
 
 class Parameter(ag.Tensor):
     """A tensor that stays among its module's parameters even while it is frozen."""
 
-    __slots__ = ()
+    __slots__ = ("_successors",)
+    _successors: tuple[Parameter, ...]  # what took its place in a module, for optimisers to check
 
     def __init__(
         self, data: Number, requires_grad: bool = True, dtype: Any = None, label: str | None = None
     ) -> None:
         data = data.detach() if isinstance(data, Leaf) else data
         super().__init__(data, requires_grad, dtype, label)
+        self._successors = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), *super().__reduce__()[1:]
-
-
-class IncompatibleKeys(NamedTuple):
-    """The keys that `load_state_dict(strict=False)` passed over."""
-
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-    def __repr__(self) -> str:
-        if not any(self):
-            return "<All keys matched>"
-        return f"IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
 
 
 class Module:
@@ -53,6 +44,7 @@ class Module:
 
     training = True
     _buffer_names: tuple[str, ...] = ()
+    _frozen_tensors: frozenset[Leaf] = frozenset()  # which would otherwise pass for constants
 
     def __init__(self) -> None:
         self.training = True
@@ -66,17 +58,30 @@ class Module:
         return ag.group(type(self).__name__, output, *args, *kwargs.values(), owner=self)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
         # After `layer.weight *= 0.1`, the weight would be neither trained nor saved.
         if name in self._buffer_names:
             fits = isinstance(value, ag.Tensor)
         else:
-            fits = not isinstance(vars(self).get(name), Parameter) or _is_parameter(value)
+            fits = not isinstance(old, Parameter) or _is_parameter(value)
         if not fits and value is not None:
             raise TypeError(
                 f"{type(self).__name__}.{name} is part of the module's state. To change its "
                 f"numbers, assign to .{name}.data"
             )
         super().__setattr__(name, value)
+        if isinstance(old, (Module, Parameter, list, tuple, dict)):
+            self._note_replacement(old, value)
+
+    def _note_replacement(self, old: object, new: object) -> None:
+        if leaving := _parameters_in(old):
+            arriving, staying = tuple(_parameters_in(new)), set(_parameters_in(self))
+            for p in (*leaving, *arriving):
+                p._successors = () if p in staying else arriving
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # Pickling and copying both come here, also if a subclass has a `__getstate__`.
+        return replace(super().__reduce_ex__(protocol), Leaf, _for_a_copy)
 
     def register_buffer(self, name: str, data: Number) -> None:
         """Add state that is saved with the parameters but not trained, as an untracked tensor."""
@@ -86,7 +91,7 @@ class Module:
 
     def named_children(self) -> list[tuple[str, Module]]:
         """The modules that this one holds, with their names."""
-        return _once(self._children())
+        return once(self._children())
 
     def children(self) -> list[Module]:
         """The modules that this one holds."""
@@ -94,7 +99,7 @@ class Module:
 
     def named_modules(self) -> list[tuple[str, Module]]:
         """This module and all those below it, with their dotted names."""
-        return _once((prefix[:-1], module) for prefix, module in self._walk())
+        return once((prefix[:-1], module) for prefix, module in self._walk())
 
     def modules(self) -> list[Module]:
         """This module and all those below it."""
@@ -102,7 +107,7 @@ class Module:
 
     def named_parameters(self) -> list[tuple[str, Leaf]]:
         """Every parameter here and below, once, with its dotted name."""
-        return _once(self._collect(Module._parameters))
+        return once(self._collect(Module._parameters))
 
     def parameters(self) -> list[Leaf]:
         """Every parameter here and below, once."""
@@ -110,7 +115,7 @@ class Module:
 
     def named_buffers(self) -> list[tuple[str, Leaf]]:
         """Every buffer here and below, once, with its dotted name."""
-        return _once(self._collect(Module._buffers))
+        return once(self._collect(Module._buffers))
 
     def buffers(self) -> list[Leaf]:
         """Every buffer here and below, once."""
@@ -142,6 +147,9 @@ class Module:
         parameters = self.parameters()
         if not requires_grad and any(isinstance(p, ag.Value) for p in parameters):
             raise TypeError("a Value cannot be frozen: leave it out of the optimiser instead")
+        for module in self.modules():
+            if plain := [p for _, p in module._parameters() if not isinstance(p, Parameter)]:
+                module._frozen_tensors = frozenset(() if requires_grad else plain)
         for p in parameters:
             if isinstance(p, ag.Tensor):
                 p.requires_grad = requires_grad
@@ -157,40 +165,9 @@ class Module:
         """Copy arrays into the parameters and buffers. If any does not fit, nothing changes.
 
         With `strict=False`, missing and unexpected keys are passed over, and returned.
+        A tied weight needs only one of its names; if it has several, their arrays must be equal.
         """
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(
-                f"load_state_dict: expected a dict of arrays, got {type(state_dict).__name__}. "
-                "Pass nn.load(path) or other_model.state_dict()"
-            )
-        state = self._state()
-        keys = IncompatibleKeys(
-            [name for name in state if name not in state_dict],
-            [name for name in state_dict if name not in state],
-        )
-        problems = []
-        if strict:
-            problems += [f"{name!r} is missing" for name in keys.missing_keys]
-            problems += [f"{name!r} is not in the model" for name in keys.unexpected_keys]
-        arrays = {
-            name: ag.Tensor(ag.as_operand(data, f"load_state_dict: {name!r}"), False).data
-            for name, data in state_dict.items()
-            if name in state
-        }
-        for name, array in arrays.items():
-            if array.shape != (shape := shape_of(state[name])):
-                problems.append(f"{name!r} has shape {array.shape}, the model's has {shape}")
-            elif not np.can_cast(array.dtype, getattr(state[name], "dtype", float), "same_kind"):
-                problems.append(f"{name!r} holds {array.dtype}, the model's holds whole numbers")
-        if problems:
-            raise ValueError(
-                f"load_state_dict: the state does not fit this {type(self).__name__}: "
-                + "; ".join(problems[:10])
-                + (f"; and {len(problems) - 10} more" if len(problems) > 10 else "")
-            )
-        for name, array in arrays.items():
-            state[name].data = array
-        return keys
+        return load_state(self._state(), state_dict, strict, type(self).__name__)
 
     def extra_repr(self) -> str:
         """The settings to show between the brackets of `repr`."""
@@ -205,11 +182,15 @@ class Module:
         return f"{type(self).__name__}(\n{textwrap.indent(lines, '  ')}\n)"
 
     def _children(self) -> list[tuple[str, Module]]:
-        return _find(vars(self).items(), Module)
+        return find(vars(self).items(), Module)
 
     def _parameters(self) -> list[tuple[str, Leaf]]:
-        nodes = _find(vars(self).items(), Leaf)
-        return [(k, p) for k, p in nodes if _is_parameter(p) and k not in self._buffer_names]
+        return [
+            (name, node)
+            for name, node in find(vars(self).items(), Leaf)
+            if (_is_parameter(node) or node in self._frozen_tensors)
+            and name not in self._buffer_names
+        ]
 
     def _buffers(self) -> list[tuple[str, Leaf]]:
         buffers = [(name, getattr(self, name)) for name in self._buffer_names]
@@ -235,24 +216,27 @@ def _is_parameter(x: object) -> bool:
     return isinstance(x, Parameter) or (isinstance(x, Leaf) and x.requires_grad and x.op is None)
 
 
-def _find(items: Iterable[tuple[Any, Any]], kind: Any, at: str = "") -> list[tuple[str, Any]]:
-    """The items of one kind, here or inside lists, tuples and dicts, with their dotted names."""
-    found = []
-    for key, item in items:
-        if isinstance(item, kind):
-            found.append((f"{at}{key}", item))
-        elif isinstance(item, (list, tuple, dict)) and item:
-            inner = item.items() if isinstance(item, dict) else enumerate(item)
-            found += _find(inner, kind, f"{at}{key}.")
-    return found
+def _parameters_in(attribute: object) -> list[Parameter]:
+    found: list[Any] = []
+    for _, part in find([("", attribute)], Module | Parameter):
+        found += [p for _, p in part.named_parameters()] if isinstance(part, Module) else [part]
+    return [p for p in found if isinstance(p, Parameter)]
 
 
-def _once(named: Iterable[tuple[str, Item]]) -> list[tuple[str, Item]]:
-    """Each object under the first of its names."""
-    first: dict[int, tuple[str, Item]] = {}
-    for name, item in named:
-        first.setdefault(id(item), (name, item))
-    return list(first.values())
+def _for_a_copy(node: Leaf) -> Leaf | None:
+    """What a module's copy holds in place of `node`."""
+    if _is_parameter(node):
+        return node
+    try:
+        np.array(node.detach().data)
+    except TypeError:  # it was kept inside a compiled call, and never had numbers
+        return None
+    if node.op is None:
+        return node
+    # A node's copy has no graph behind it, so a tracked one would pass for a parameter.
+    result = node.detach()
+    result.grad, result.label = node.grad, node.label
+    return result
 
 
 def clear_gradients(parameters: Iterable[Leaf], set_to_none: bool) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import autograd as ag
 
 from .inputs import Number
-from .module import Leaf, clear_gradients
+from .module import Leaf, Parameter, clear_gradients
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
 
@@ -39,6 +39,9 @@ class Optimizer:
                     "before you wrap it: Tensor(0.1 * array), not 0.1 * Tensor(array)"
                 )
         self.params = list(dict.fromkeys(params))  # one that is listed twice still steps once
+        for p in self.params:
+            if isinstance(p, Parameter):
+                p._successors = ()  # if it has left a module already, it is here on purpose
         self._lr = ag.Value(0.0)
         self.lr = lr
 
@@ -59,6 +62,18 @@ class Optimizer:
     def step(self) -> None:
         """Update each parameter that has a gradient."""
         raise NotImplementedError
+
+    def _require_no_replaced_layer(self) -> None:
+        """Refuse to step if a layer was replaced by one that this optimiser would never train."""
+        for p in self.params:
+            # One that still gets a gradient is still in use, perhaps by another model.
+            if not isinstance(p, Parameter) or not p._successors or p.grad is not None:
+                continue
+            if any(new.requires_grad for new in set(p._successors).difference(self.params)):
+                raise ValueError(
+                    f"{type(self).__name__}: the optimiser holds parameters that the model has "
+                    "lost, and not those that replaced them. Make it after changing the model"
+                )
 
     def _require_non_negative(self, **settings: Number) -> None:
         for name, value in settings.items():
@@ -105,6 +120,7 @@ class SGD(Optimizer):
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
+        self._require_no_replaced_layer()
         lr, momentum = self.lr, self.momentum
         for p, velocity, started in self._state:
             g = p.grad
@@ -159,6 +175,7 @@ class Adam(Optimizer):
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
+        self._require_no_replaced_layer()
         lr, eps, (beta1, beta2) = self.lr, self.eps, self.betas
         old_share, new_share = beta2**0.5, (1 - beta2) ** 0.5  # v ← β₂v + (1 - β₂)g², in roots
         for p, steps, mean, root_mean_square, largest in self._averages:

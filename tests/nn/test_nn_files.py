@@ -79,3 +79,28 @@ def test_a_checkpoint_of_several_dicts_is_refused(tmp_path):
     with pytest.raises(TypeError, match="'model' holds a dict"):
         nn.save({"model": nn.Linear(2, 2).state_dict(), "epoch": 3}, tmp_path / "w")
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "error"), [("__metadata__", ValueError), (0, TypeError)])
+def test_a_name_that_a_file_cannot_hold_is_refused(tmp_path, name, error):
+    nn.save({"w": [1.0]}, tmp_path / "w")
+    with pytest.raises(error, match=f"save: .*{name}"):
+        nn.save({"w": [2.0], name: [3.0]}, tmp_path / "w")
+    assert_equal(nn.load(tmp_path / "w"), {"w": [1.0]})
+
+
+def test_bfloat16_arrives_as_float32(tmp_path):
+    header = json.dumps({"w": {"dtype": "BF16", "shape": [3], "data_offsets": [0, 6]}}).encode()
+    numbers = struct.pack("<3H", 0x3F80, 0xC049, 0x7F00)  # the upper halves of float32s
+    (tmp_path / "w").write_bytes(struct.pack("<Q", len(header)) + header + numbers)
+    assert_array_equal(
+        nn.load(tmp_path / "w")["w"], np.float32([1, -3.140625, 2.0**127]), strict=True
+    )
+
+
+def test_loaded_arrays_do_not_depend_on_the_file(tmp_path):
+    nn.save({"w": np.ones(5000)}, tmp_path / "w")
+    loaded = nn.load(tmp_path / "w")
+    with (tmp_path / "w").open("r+b") as file:
+        file.write(bytes(40000))
+    assert_array_equal(loaded["w"], 1)

@@ -336,6 +336,28 @@ def test_files_that_only_pytorch_reads_are_named(tmp_path):
     torch.save({"w": torch.ones(2)}, tmp_path / "pickle.pt")
     with pytest.raises(ValueError, match=r"not torch\.save"):
         nn.load(tmp_path / "pickle.pt")
-    save_file({"w": torch.ones(2, dtype=torch.bfloat16)}, tmp_path / "half")
-    with pytest.raises(ValueError, match="BF16"):
-        nn.load(tmp_path / "half")
+    save_file({"w": torch.ones(2).to(torch.float8_e4m3fn)}, tmp_path / "quarter")
+    with pytest.raises(ValueError, match=r"float8.*Save it as float32"):
+        nn.load(tmp_path / "quarter")
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16", "bfloat16"])
+def test_a_tied_model_saved_by_pytorch_loads_exactly(run, tmp_path, dtype):
+    from safetensors.torch import save_model
+
+    def model(lib):
+        shared = lib.BatchNorm1d(3)
+        net = lib.Sequential(lib.Embedding(7, 3), shared, lib.Tanh(), shared, lib.Linear(3, 7))
+        net[4].weight = net[0].weight
+        return net.eval()
+
+    ours, theirs, x = model(nn), model(torch.nn).to(getattr(torch, dtype)), np.arange(7)
+    predict = run(ours)
+    predict(x)
+    save_model(theirs, tmp_path / "tied")
+    state = nn.load(tmp_path / "tied")
+    assert "4.weight" not in state
+    assert ours.load_state_dict(state) == ([], [])
+    for key, expected in theirs.double().state_dict().items():
+        np.testing.assert_array_equal(ours.state_dict()[key], expected)
+    assert_allclose(predict(x).data, theirs(torch.tensor(x)).detach(), **CLOSE)

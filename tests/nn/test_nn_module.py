@@ -1,3 +1,4 @@
+import collections
 import copy
 import pickle
 import subprocess
@@ -133,7 +134,6 @@ def test_a_copy_of_model_and_optimiser_resumes_on_the_same_path(clone):
     net = Net()
     optimizer = nn.optim.Adam(net.parameters(), lr=0.1)
     train(net, optimizer)
-    del net.hidden
     twin = clone((net, optimizer))
     assert_equal(train(*twin), train(net, optimizer))
 
@@ -211,7 +211,7 @@ def python(code, folder):
 
 
 def test_importing_nn_is_light_and_finds_its_own_engine(tmp_path):
-    heavy = "{'tqdm', 'safetensors', 'matplotlib', 'llvmlite', 'mpmath', 'sklearn'}"
+    heavy = "{'tqdm', 'safetensors', 'ml_dtypes', 'matplotlib', 'llvmlite', 'mpmath', 'sklearn'}"
     code = f"import nn; nn.Linear(1, 1)([1.0]); print({heavy} & set(sys.modules))"
     assert python(code, tmp_path).stdout == "set()\n"
 
@@ -224,3 +224,91 @@ def test_a_good_load_does_not_read_as_a_failure():
     model = nn.Linear(1, 1)
     assert repr(model.load_state_dict(model.state_dict())) == "<All keys matched>"
     assert "missing_keys=['weight', 'bias']" in repr(model.load_state_dict({}, strict=False))
+
+
+Pair = collections.namedtuple("Pair", ["result", "layer"])
+CLONES = [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+
+
+class Keeper(nn.Module):
+    def __init__(self):
+        self.layer, self.gain = nn.Linear(2, 1), ag.Value(2.0)
+
+    def forward(self, x):
+        self.last = y = self.layer(x)
+        self.nested = collections.defaultdict(list, a=[1, Pair(y + 1, self.layer)])
+        self.scalar = self.gain * 3
+        return (y * self.scalar).sum()
+
+
+class KeeperWithItsOwnState(Keeper):
+    def __getstate__(self):
+        return dict(vars(self))
+
+
+@pytest.mark.parametrize("clone", CLONES)
+@pytest.mark.parametrize("kind", [Keeper, KeeperWithItsOwnState])
+def test_a_kept_result_does_not_become_a_parameter_of_a_copy(run, clone, kind):
+    model = nn.Sequential(kind())
+    run(lambda x: model(x).backward())(X)
+    for original in (model, model[0]):
+        twin = clone(original)
+        assert len(twin.parameters()) == 3
+        assert_equal(twin.state_dict(), original.state_dict())
+        assert twin(X).item() == clone(original)(X).item()
+
+
+@pytest.mark.parametrize("clone", CLONES)
+def test_a_copy_keeps_the_numbers_of_a_kept_result(clone):
+    model = Keeper()
+    model(X).backward()
+    twin = clone(model)
+    assert_array_equal(twin.last.data, model.last.data)
+    assert_array_equal(twin.last.grad, 6)
+    assert (twin.scalar.data, twin.nested["absent"]) == (6, [])
+    assert twin.nested["a"][1].layer is twin.layer
+    assert model.last.op is not None and model.nested["a"][1].result.op is not None
+
+
+@pytest.mark.parametrize("clone", [lambda x: x, *CLONES])
+def test_a_plain_tensor_can_be_frozen_and_thawed(clone):
+    model = nn.Sequential(nn.Linear(2, 2))
+    model[0].scale = ag.Tensor([2.0])
+    model[0].constant = ag.Tensor([1.0], requires_grad=False)
+    model = clone(model.requires_grad_(False))
+    assert not model[0].scale.requires_grad
+    assert list(model.state_dict()) == ["0.weight", "0.bias", "0.scale"]
+    model.requires_grad_(True)
+    assert model[0].scale.requires_grad and not model[0].constant.requires_grad
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_a_tied_weight_takes_one_array(strict):
+    model = nn.Sequential(nn.Embedding(2, 1), nn.Linear(1, 2))
+    model[1].weight = model[0].weight
+    before, bias = model.state_dict(), {"1.bias": [0, 0]}
+    with pytest.raises(ValueError, match=r"'0\.weight' and '1\.weight' differ"):
+        model.load_state_dict(bias | {"0.weight": [[1], [2]], "1.weight": [[1], [3]]}, strict)
+    assert_equal(model.state_dict(), before)
+    for i, names in enumerate([["0.weight"], ["1.weight"], ["0.weight", "1.weight"]]):
+        weights = {name: [[i], [np.nan]] for name in names}
+        assert model.load_state_dict(bias | weights, strict) == ([], [])
+        assert_array_equal(model[1].weight.data, [[i], [np.nan]])
+    assert model.load_state_dict(bias, strict=False).missing_keys == ["0.weight", "1.weight"]
+
+
+def test_a_shared_buffer_takes_one_array():
+    norm = nn.BatchNorm1d(1)
+    model = nn.Sequential(norm, norm)
+    with pytest.raises(ValueError, match="running_mean' differ"):
+        model.load_state_dict(model.state_dict() | {"1.running_mean": [5.0]})
+
+
+@pytest.mark.parametrize("change", [{"bias": [1e39]}, {"calls": 2**40}])
+def test_a_number_too_large_for_the_models_type_is_refused(change):
+    layer = nn.Linear(1, 1, dtype=np.float32)
+    layer.register_buffer("calls", np.int32(0))
+    before = layer.state_dict()
+    with pytest.raises(ValueError, match="too large for the model's"):
+        layer.load_state_dict(before | {"weight": [[7.0]]} | change)
+    assert_equal(layer.state_dict(), before)
