@@ -13,11 +13,18 @@ from .module import Module, Parameter
 
 
 class Standardised(NamedTuple):
-    """Standardised numbers, with the statistics that they had before."""
+    """Standardised numbers, and their statistics as measured from `origin` in `unit`s."""
 
     values: Number
+    origin: Number
+    unit: Number
     mean: Number
     variance: Number
+
+    def statistics(self) -> tuple[Number, Number]:
+        """The mean and the variance of the original numbers, with no gradient."""
+        with ag.no_grad(), np.errstate(over="ignore"):
+            return self.origin + self.mean * self.unit, self.variance * self.unit * self.unit
 
 
 def standardise(x: Number, axes: tuple[int, ...], eps: float) -> Standardised:
@@ -29,7 +36,7 @@ def standardise(x: Number, axes: tuple[int, ...], eps: float) -> Standardised:
     """
     with ag.no_grad():
         low, high = ag.min(x, axes, keepdims=True), ag.max(x, axes, keepdims=True)
-        origin = ag.minimum(ag.maximum(low, 0.0), high)  # the point of [low, high] nearest to 0
+        origin = ag.clip(0.0, low, high)  # the point of [low, high] nearest to 0
         unit = high / 2 - low / 2 + math.sqrt(eps)
         small_eps = eps / unit / unit
     z = (x - origin) / unit  # equal entries are now exactly 0
@@ -37,8 +44,7 @@ def standardise(x: Number, axes: tuple[int, ...], eps: float) -> Standardised:
     deviations = z - mean
     variance = ag.mean(deviations * deviations, axes, keepdims=True)
     values = deviations / ag.sqrt(variance + small_eps)
-    with ag.no_grad(), np.errstate(over="ignore"):
-        return Standardised(values, origin + mean * unit, variance * unit * unit)
+    return Standardised(values, origin, unit, mean, variance)
 
 
 def _checked_eps(eps: float, name: str) -> float:
@@ -146,12 +152,13 @@ class BatchNorm1d(Module):
                 "BatchNorm1d: batch statistics need more than one row, got shape "
                 f"{rows.shape}. To predict, call model.eval() first"
             )
-        y, mean, variance = standardise(rows, (0,), self.eps)
+        batch = standardise(rows, (0,), self.eps)
         if self.training and self.track_running_stats:
             self.num_batches_tracked.data += 1
             if self.momentum != 0:
+                mean, variance = batch.statistics()
                 self._track(mean[0], variance[0] * (n / (n - 1)))
-        return y
+        return batch.values
 
     def _by_running_averages(self, rows: Number) -> Number:
         if (self.running_var == math.inf).any():  # every output would be 0
@@ -169,7 +176,7 @@ class BatchNorm1d(Module):
         gap = mean - self.running_mean
         last_digit = float(np.finfo(gap.dtype).eps) * abs(self.running_mean)
         reach = ag.maximum(share * abs(gap), last_digit)
-        self.running_mean.data = self.running_mean + ag.minimum(ag.maximum(gap, -reach), reach)
+        self.running_mean.data = self.running_mean + ag.clip(gap, -reach, reach)
 
     def extra_repr(self) -> str:
         return (
