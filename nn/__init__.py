@@ -18,12 +18,13 @@ from .losses import (
 from .module import Module, Parameter
 from .normalization import BatchNorm1d, LayerNorm
 from .seeding import manual_seed
-from .training import NotFiniteError, fit
+from .stepping import NotFiniteError
+from .training import fit, last_history
 
 __all__ = [
     "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "CrossEntropyLoss", "Dropout", "Embedding",
     "Flatten", "History", "L1Loss", "LayerNorm", "Linear", "LogSoftmax", "MSELoss", "Module",
     "ModuleList", "MultiMarginLoss", "NLLLoss", "NotFiniteError", "Parameter", "ReLU",
-    "Sequential", "Sigmoid", "Softmax", "Tanh", "fit", "load", "manual_seed", "optim", "save",
-    "scalar", "utils",
+    "Sequential", "Sigmoid", "Softmax", "Tanh", "fit", "last_history", "load", "manual_seed",
+    "optim", "save", "scalar", "utils",
 ]  # fmt: skip

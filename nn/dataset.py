@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-import autograd as ag
-
+from .arrays import as_array
 from .seeding import generator
+
+SPLIT_SEED = 2_718_281_828  # not 0 or 42, which may have made the user's data
 
 
 class Dataset(NamedTuple):
@@ -31,18 +32,20 @@ class Dataset(NamedTuple):
 
 def as_dataset(x: Any, y: Any, name: str) -> Dataset:
     """Arrays, tensors, lists or pandas objects, as finite arrays with as many rows each."""
-    data = Dataset(_as_array(x, f"{name} x"), _as_array(y, f"{name} y"))
+    data = Dataset(_finite_rows(x, f"{name} x"), _finite_rows(y, f"{name} y"))
     if len(data.x) != len(data.y):
         raise ValueError(f"{name} x has {len(data.x)} rows and y has {len(data.y)}")
     return data
 
 
-def _as_array(data: Any, name: str) -> npt.NDArray[Any]:
-    data = ag.as_operand(data, name)
-    array = np.asarray(data.data if isinstance(data, ag.Tensor) else data, order="C")
+def _finite_rows(data: Any, name: str) -> npt.NDArray[Any]:
+    array = as_array(data, name)
     if not array.ndim or not array.size:
         raise ValueError(f"{name} must have a row for each sample, got shape {array.shape}")
-    ag.targets.require(np.isfinite(array), array, name, "the", "is not a finite number")
+    if not np.isfinite(array).all():
+        at = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+        position = at if array.ndim > 1 else at[0]
+        raise ValueError(f"{name}: the {array[at]} at position {position} is not a finite number")
     return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
@@ -61,7 +64,10 @@ def validation_pair(validation: Any, x: Any, y: Any) -> Dataset:
 
 
 def split(data: Dataset, fraction: Real) -> tuple[Dataset, Dataset]:
-    """The rows to train on, and a random `fraction` to validate on."""
+    """The rows to train on, and a scattered `fraction` to validate on: the same every time.
+
+    A new split would validate on rows that an earlier call, or an earlier session, trained on.
+    """
     rows = len(data.x)
     held = round(float(fraction) * rows)
     if not 0 < held < rows:
@@ -69,7 +75,9 @@ def split(data: Dataset, fraction: Real) -> tuple[Dataset, Dataset]:
             f"fit: validation={fraction} would hold out {held} of {rows} rows. "
             "Give a fraction that leaves some on both sides"
         )
-    order = generator.permutation(rows)
+    # Each position draws a ticket, which it keeps if rows are added. RandomState's numbers, unlike
+    # a Generator's, are the same in every version of NumPy.
+    order = np.random.RandomState(SPLIT_SEED).random_sample(rows).argsort(kind="stable")
     return data.take(np.sort(order[held:])), data.take(order[:held])
 
 

@@ -12,10 +12,12 @@ from typing import Any
 class History:
     """One entry in each list for each finished epoch. A notebook shows it as a plot.
 
-    loss          the training loss, averaged over the epoch's batches as they were trained on
+    loss          the loss over the training data, each batch as it was when it was trained on
     val_loss      the loss on the validation data at the end of the epoch; empty if there is none
     val_accuracy  the fraction of it classified correctly; empty unless the loss is a classifier's
     seconds       how long the epoch took
+
+    `interrupted` says whether the latest call of `fit` that added to it was interrupted.
     """
 
     loss: list[float] = field(default_factory=list)

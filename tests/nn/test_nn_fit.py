@@ -1,5 +1,7 @@
 import copy
+import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -104,6 +106,7 @@ def test_losses_are_per_row_however_the_rows_are_batched(reduction):
         (nn.BCEWithLogitsLoss(), [[0.2], [-1], [3], [4]], [1, 0, 1, 0]),
         (nn.BCELoss(), [[0.2], [0.1], [0.9], [0.8]], [0, 0, 1, 0]),
         (ag.cross_entropy, [[1, 0]] * 4, [[0.9, 0.1]] * 3 + [[0, 1]]),
+        (nn.CrossEntropyLoss(ignore_index=1), [[1, 0]] * 4, [[0.9, 0.1]] * 3 + [[0, 1]]),
         (nn.NLLLoss(), [[1, 0]] * 5, [0, 0, 0, 1, -100]),
     ],
 )
@@ -126,22 +129,6 @@ def test_half_precision_data(jit):
 
 def test_after_epoch_can_stop_it():
     assert len(fit(classifier(), after_epoch=lambda history: len(history.loss) == 2).loss) == 2
-
-
-def test_an_interrupt_leaves_the_model_as_after_the_last_whole_step():
-    model, states = classifier(), []
-
-    def loss(logits, y):
-        if len(states) == 2:
-            raise KeyboardInterrupt
-        return ag.cross_entropy(logits, y)
-
-    with pytest.warns(UserWarning, match="interrupted after 2 of 3 epochs"):
-        history = fit(model, loss=loss, after_epoch=lambda _: states.append(model.state_dict()))
-    assert history.interrupted
-    assert len(history.loss) == 2
-    assert not model.training
-    assert_equal(model.state_dict(), states[-1])
 
 
 @pytest.mark.parametrize(
@@ -200,6 +187,11 @@ TABLE = pd.DataFrame(X, columns=["a", "b", "c"])
         ({"loss": nn.CrossEntropyLoss(reduction="none")}, ValueError, "one number"),
         ({"optimizer": nn.optim.SGD([ag.Value(1)])}, ValueError, "another model"),
         ({"optimizer": nn.optim.SGD}, TypeError, "expected an optimiser"),
+        ({"history": [0.5]}, TypeError, "history must be"),
+        ({"history": nn.History([1.0]), "validation": 0.2}, ValueError, "val_loss for 0 of its 1"),
+        ({"history": nn.History([1.0], [1.0])}, ValueError, "does not measure"),
+        ({"validation": (X, np.full(50, -100))}, ValueError, "no row of the validation data"),
+        ({"y": changed(Y * 1.0, 4, np.inf)}, ValueError, "y: the inf at position 4 is"),
         ({"batch_size": 0}, ValueError, "batch_size"),
     ],
 )
@@ -242,3 +234,130 @@ def test_the_history_plots_itself():
 def test_a_loss_that_has_left_the_graph():
     with pytest.raises(ValueError, match="have no gradient"):
         fit(classifier(), loss=lambda z, y: np.mean(z.data**2))
+
+
+def test_finite_gradients_whose_sum_overflows_are_used(jit):
+    model = nn.Linear(3, 1, bias=False, dtype=np.float32)
+    model.weight.data = 0.0
+    x = np.full((1, 3), 3e38, np.float32)
+    fit(model, x, [0], lambda z, y: z.mean(), epochs=1, jit=jit)
+    assert_allclose(model.weight.data, -1e-3, rtol=1e-6)
+
+
+def held_out_rows(rows, fraction, jit=False):
+    """Those whose entry in a table of weights is left untrained."""
+    table = nn.Embedding(rows, 1)
+    before = table.weight.data.copy()
+    x = np.arange(rows)
+    fit(table, x, x + 10, nn.MSELoss(), validation=fraction, epochs=1, jit=jit)
+    return set(np.flatnonzero(table.weight.data == before).tolist())
+
+
+def test_the_same_rows_are_held_out_whatever_the_seed(jit):
+    first = held_out_rows(1000, 0.2, jit)
+    assert held_out_rows(1000, 0.2, jit) == first
+    nn.manual_seed(1)
+    assert held_out_rows(1000, 0.2, jit) == first
+    assert held_out_rows(1000, 0.1) < first
+    assert len(held_out_rows(1100, 0.2) & first) > 190
+
+
+def test_the_held_out_rows_never_change_between_versions():
+    # If they did, saved weights would be scored on rows that they were trained on.
+    assert held_out_rows(20, 0.25) == {0, 4, 7, 11, 12}
+
+
+def test_the_held_out_rows_are_a_fair_sample():
+    rows = np.array([*held_out_rows(1000, 0.2)])
+    # 20 ± 4 are expected of each class, whether the labels are sorted, cyclic or drawn.
+    drawn = [(10 * np.random.RandomState(seed).rand(1000)[rows]).astype(int) for seed in (0, 42)]
+    for labels in (rows // 100, rows % 10, *drawn):
+        assert abs(np.bincount(labels, minlength=10) - 20).max() <= 12
+
+
+def test_a_continued_history_is_that_of_one_long_run(jit):
+    def run(*lengths):
+        nn.manual_seed(0)
+        model, history = classifier(), nn.History()
+        options = {"optimizer": nn.optim.Adam(model.parameters()), "validation": 0.2, "jit": jit}
+        for epochs in lengths:
+            assert fit(model, epochs=epochs, history=history, **options) is history
+        return history.loss, history.val_loss, history.val_accuracy, len(history.seconds)
+
+    assert run(2, 3) == run(5)
+
+
+def test_an_interrupt_in_the_loss_goes_on_up_and_leaves_the_last_whole_step():
+    model, states = classifier(), []
+
+    def loss(logits, y):
+        if len(states) == 2:
+            raise KeyboardInterrupt
+        return ag.cross_entropy(logits, y)
+
+    with pytest.raises(KeyboardInterrupt, match="interrupted after 2 of 3 epochs"):
+        fit(model, loss=loss, after_epoch=lambda _: states.append(model.state_dict()))
+    history = nn.last_history()
+    assert (history.interrupted, len(history.loss), model.training) == (True, 2, False)
+    assert_equal(model.state_dict(), states[-1])
+    fit(model, history=history)
+    assert (history.interrupted, len(history.loss)) == (False, 5)
+
+
+@pytest.fixture
+def ctrl_c():
+    """Python's usual handler, which a process started in the background lacks."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, before)
+
+
+class InTwoHalves(nn.optim.Optimizer):
+    """Takes 1 from each of two parameters, and does something in between."""
+
+    def __init__(self, model, between):
+        super().__init__(model.parameters(), lr=1)
+        self.between = between
+        for p in self.params:
+            p.data = 0.0
+
+    def step(self):
+        self.params[0].data -= 1
+        self.between()
+        self.params[1].data -= 1
+
+
+def test_an_interrupt_waits_for_the_end_of_the_step(jit, ctrl_c, monkeypatch):
+    model, presses = nn.Linear(3, 3), [ctrl_c]
+    # Tracing runs a step twice, and `jit` must not see the list change.
+    monkeypatch.setattr(signal, "press_once", lambda: presses and presses.pop()(), raising=False)
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, optimizer=InTwoHalves(model, lambda: signal.press_once()), jit=jit)
+    assert all((p.data == -1).all() for p in model.parameters())
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_second_interrupt_does_not_wait(ctrl_c):
+    model = nn.Linear(3, 3)
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, optimizer=InTwoHalves(model, lambda: (ctrl_c(), ctrl_c())))
+    assert not model.bias.data.any()
+
+
+def test_an_interrupt_in_the_last_step_is_not_lost(ctrl_c):
+    model = nn.Linear(3, 3)
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, optimizer=InTwoHalves(model, ctrl_c), epochs=1, batch_size=50, validation=0.2)
+    assert len(nn.last_history().loss) == len(nn.last_history().val_loss) == 1
+
+
+def test_a_programs_own_handler_decides_what_an_interrupt_does(ctrl_c):
+    model, calls = nn.Linear(3, 3), []
+    signal.signal(signal.SIGINT, lambda number, frame: calls.append(number))
+    assert len(fit(model, optimizer=InTwoHalves(model, ctrl_c)).loss) == 3
+    assert calls == [signal.SIGINT] * 6
+
+
+def test_it_runs_in_another_thread():
+    with ThreadPoolExecutor() as pool:
+        assert len(pool.submit(fit, classifier()).result().loss) == 3
