@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = "<!-- benchmarks/run.py writes the rest of this page -->"
-NAMES = {"jax": "JAX", "torch": "PyTorch", "casadi": "CasADi", "micrograd": "micrograd"}
+LIBRARIES = {"jax": "JAX", "torch": "PyTorch", "casadi": "CasADi", "micrograd": "micrograd"}
+NAMES = LIBRARIES | {"simple": "the simple engine"}
 
 
 class Row(NamedTuple):
@@ -24,8 +25,12 @@ class Row(NamedTuple):
 
 
 def describe(arguments):
+    if not arguments:
+        return ""
     joiner = (
-        " x " if {"classes", "binary"} & set(map(str, arguments)) or len(arguments) == 1 else "-"
+        " x "
+        if (isinstance(arguments[0], str) and arguments[0] != "net") or len(arguments) == 1
+        else "-"
     )
     parts = [joiner.join(map(str, a)) if isinstance(a, list) else str(a) for a in arguments]
     return ", ".join(parts).replace("classes", "cross-entropy")
@@ -82,13 +87,15 @@ def tables(measured, growth):
 
 def machine():
     from llvmlite import binding
+    from threadpoolctl import threadpool_info
 
     cpuinfo = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     processor = f"{found[1] if found else platform.processor()} ({binding.get_host_cpu_name()})"
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "llvmlite", *NAMES))
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "llvmlite", *LIBRARIES))
     system = f"{platform.system()}, Python {platform.python_version()}"
-    return f"{processor}, {os.cpu_count()} cores, {system}; {libraries}."
+    blas = [f"{x['internal_api']} ({x.get('architecture')})" for x in threadpool_info()]
+    return f"{processor}, {os.cpu_count()} cores, {system}; {libraries}; {', '.join(blas)}."
 
 
 def chart(measured):

@@ -44,7 +44,8 @@ def rows_of(section, workloads, results):
         for engine, kind in section.peers.items():
             peers[engine], numbers = results[engine, kind, str(arguments)]
             if numbers and our_numbers:
-                rounding = 1e-4 if "float32" in arguments else 1e-9
+                narrow = "float32" in arguments or section.ours.startswith("model")
+                rounding = 1e-4 if narrow else 1e-9
                 about = f"{section.title} {arguments}: we disagree with {engine}"
                 np.testing.assert_allclose(our_numbers, numbers, rounding, err_msg=about)
         rows.append(report.Row(arguments, ours, peers))

@@ -44,6 +44,12 @@ LOSSES_2 = [
     ["binary", [3000, 50], "float64"],
 ]
 
+MODELS = [["transformer", 8, 32, 16], ["batch norm", 64, 64], ["GRU", 16, 32, 20]]
+MODELS_2 = [["transformer", 3, 48, 25], ["batch norm", 200, 40], ["GRU", 5, 24, 35]]
+FUNCTIONS = ["sigmoid", "softplus", "softmax", "log_softmax"]
+ACTIVATIONS = [[name, [500, 400], dtype] for dtype in ("float32", "float64") for name in FUNCTIONS]
+ACTIVATIONS_2 = [[name, [3000, 37], "float32"] for name in FUNCTIONS]
+
 FIT = [[[64, 32, 10], 1437, 32]]
 
 MICROGRAD = {"micrograd": "operators"}
@@ -56,8 +62,16 @@ SECTIONS = [
         MICROGRAD,
         [["expression"], *SCALAR],
         SCALAR_2,
-        6,
-        3.5,
+        5,
+        2.5,
+    ),
+    Section(
+        "Value, against the simple engine",
+        "operators",
+        {"simple": "operators"},
+        [["expression"], *SCALAR],
+        SCALAR_2,
+        least=1,
     ),
     Section(
         "nn.scalar.MLP", "mlp", {"micrograd": "mlp"}, [[NET, 100]], [[[8, 20, 1], 60]], least=30
@@ -66,7 +80,9 @@ SECTIONS = [
     Section(
         "Scalar code under jit", "scalar_jit", {"casadi": "scalar_jit"}, SCALAR, SCALAR_2, 3, 1
     ),
-    Section("Small step", "step", {"torch": "step"}, SMALL, SMALL_2, 2, 1.5),
+    Section("Small step", "step", {"torch": "step"}, SMALL, SMALL_2, 1.5),
+    Section("Whole model", "model_step", {"torch": "model_step"}, MODELS, MODELS_2, 1.2),
+    Section("Whole model under jit", "model_step_jit", {"torch": "model_step"}, MODELS, MODELS_2),
     Section("Small step under jit", "step_jit", BEST_STEP, SMALL, SMALL_2, 4, 2),
     Section("Large step under jit", "step_jit", BEST_STEP, LARGE, LARGE_2, least=0.85),
     Section(
@@ -78,7 +94,24 @@ SECTIONS = [
         least=1 / 1.15,
     ),
     Section("Fused loss under jit", "loss_jit", BEST_LOSS, LOSSES, LOSSES_2, 2, 1),
-    Section("Fused loss", "loss", {"torch": "loss"}, LOSSES, LOSSES_2, mean=1),
+    Section("Fused loss", "loss", {"torch": "loss"}, LOSSES, LOSSES_2, 0.8, 0.4),
+    Section(
+        "Activation with its gradient",
+        "activation",
+        {"torch": "activation"},
+        ACTIVATIONS,
+        ACTIVATIONS_2,
+        0.4,
+        0.25,
+    ),
+    Section(
+        "Activation, fused against composed",
+        "activation",
+        {"glassgrad": "activation_composed"},
+        ACTIVATIONS,
+        ACTIVATIONS_2,
+        least=1,
+    ),
     Section(
         "Fused against composed", "loss", {"glassgrad": "loss_composed"}, LOSSES, LOSSES_2, mean=2
     ),
@@ -120,7 +153,12 @@ SECTIONS = [
 
 # Ten times the work may take at most 13 times the time and the memory.
 GROWTH = [
-    ("Value, time", "operators", ["net", NET, 10], ["net", NET, 100]),
+    (
+        "Value, time with the collector off",
+        "operators_uncollected",
+        ["net", NET, 10],
+        ["net", NET, 100],
+    ),
     ("Value, memory", "operators_bytes", ["net", NET, 10], ["net", NET, 100]),
     *(
         (

@@ -1,13 +1,16 @@
+import gc
 import os
 import statistics
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
+import models
 import numpy as np
 import on_values
 import workloads
-from measure import Case, first_run_seconds, peak_bytes
+from measure import Case, first_run_seconds, peak_bytes, seconds_per_run
 
 import autograd as ag
 import nn
@@ -19,6 +22,14 @@ node_bytes = partial(on_values.node_bytes, ag.Value)
 
 def operators_bytes(*program):
     return peak_bytes(operators(*program).run)
+
+
+def operators_uncollected(*program):
+    gc.disable()
+    try:
+        return seconds_per_run(operators(*program))
+    finally:
+        gc.enable()
 
 
 def operators_jit(*program):
@@ -44,8 +55,20 @@ def _model(sizes, batch, activation, dtype):
     return model, nn.optim.SGD(model.parameters(), workloads.RATE), x, y
 
 
-def step(*description, wrap=lambda function: function):
-    model, optimizer, x, y = _model(*description)
+def _whole_model(*description):
+    functions = SimpleNamespace(
+        constant=np.asarray,
+        layer=lambda kind, *sizes: kind(*sizes, dtype="float32"),
+        softmax=ag.softmax,
+        sigmoid=ag.sigmoid,
+        tanh=ag.tanh,
+    )
+    model, x, y = models.build(nn, functions, *description)
+    return model, nn.optim.Adam(model.parameters()), x, y
+
+
+def step(*description, wrap=lambda function: function, build=_model):
+    model, optimizer, x, y = build(*description)
 
     @wrap
     def run(x, y):
@@ -59,6 +82,8 @@ def step(*description, wrap=lambda function: function):
 
 
 step_jit = partial(step, wrap=ag.jit)
+model_step = partial(step, build=_whole_model)
+model_step_jit = partial(model_step, wrap=ag.jit)
 
 
 def step_bytes(*model):
@@ -123,6 +148,21 @@ def loss_jit(kind, shape, dtype):
     z, y = workloads.loss_data(kind, shape, dtype)
     compiled = ag.jit(ag.value_and_grad(_loss(ag.fused, kind)))
     return Case(lambda: compiled(z, y), lambda result: [result[0], abs(result[1][0]).sum()])
+
+
+def activation(name, shape, dtype, module=ag.fused):
+    z, g = workloads.activation_data(shape, dtype)
+    z, function = ag.Tensor(z), getattr(module, name)
+
+    def run():
+        z.grad = None
+        function(z).backward(g)
+        return z.grad
+
+    return Case(run, lambda g: [abs(g[0]).sum()])
+
+
+activation_composed = partial(activation, module=ag.composed)
 
 
 def gradient(size):

@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+import models
 import numpy as np
 import torch
 import workloads
@@ -15,7 +18,10 @@ def _model(sizes, batch, activation, dtype):
         modules += [linear, getattr(nn, activation)()]
     model = nn.Sequential(*modules[:-1])
     optimizer = torch.optim.SGD(model.parameters(), workloads.RATE)
+    return _step(model, optimizer), torch.tensor(x), torch.tensor(y)
 
+
+def _step(model, optimizer):
     def step(x, y):
         optimizer.zero_grad()
         loss = functional.cross_entropy(model(x), y)
@@ -23,12 +29,34 @@ def _model(sizes, batch, activation, dtype):
         optimizer.step()
         return loss
 
-    return step, torch.tensor(x), torch.tensor(y)
+    return step
 
 
 def step(*model):
     run, x, y = _model(*model)
     return Case(lambda: run(x, y), lambda loss: [loss.item(), run(x, y).item()])
+
+
+def model_step(*description):
+    functions = SimpleNamespace(
+        constant=torch.tensor,
+        layer=lambda kind, *sizes: kind(*sizes),
+        softmax=torch.softmax,
+        sigmoid=torch.sigmoid,
+        tanh=torch.tanh,
+    )
+    model, x, y = models.build(nn, functions, *description)
+    run = _step(model, torch.optim.Adam(model.parameters()))
+    return Case(lambda: run(x, y), lambda loss: [loss.item(), run(x, y).item()])
+
+
+def activation(name, shape, dtype):
+    z, g = map(torch.tensor, workloads.activation_data(shape, dtype))
+    z.requires_grad = True
+    function, axis = getattr(functional, name), [-1] * name.endswith("max")
+    return Case(
+        lambda: torch.autograd.grad(function(z, *axis), z, g)[0], lambda g: [abs(g[0]).sum()]
+    )
 
 
 def epoch(sizes, rows, batch):

@@ -92,6 +92,12 @@ def loss_data(kind, shape, dtype):
     return z, rng.integers(shape[1], size=shape[0])
 
 
+def activation_data(shape, dtype):
+    """Logits, and an upstream gradient for them."""
+    rng = np.random.default_rng(0)
+    return (3 * rng.normal(size=shape)).astype(dtype), rng.normal(size=shape).astype(dtype)
+
+
 def rosenbrock(x):
     return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
 

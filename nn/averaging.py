@@ -81,5 +81,5 @@ class Average:
     def _loss_of(self, batches: list[Batch]) -> float:
         predictions = np.concatenate([batch.prediction for batch in batches])
         y = np.concatenate([self._y[batch.rows] for batch in batches])
-        with ag.no_grad():
+        with ag.no_grad(in_place=False):
             return float(self._objective.loss(ag.Tensor(predictions, False), y).item())

@@ -54,6 +54,10 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Number:
+        if not ag.is_grad_enabled():
+            # `h = self.start; h += x` must mean what it does in training, and not update `start`.
+            with ag.no_grad(in_place=False):
+                return self.forward(*args, **kwargs)
         output = self.forward(*args, **kwargs)
         return ag.group(type(self).__name__, output, *args, *kwargs.values(), owner=self)
 

@@ -52,7 +52,7 @@ class Objective:
         """
         if not math.isnan(value):
             return False
-        with ag.no_grad(), np.errstate(all="ignore"):
+        with ag.no_grad(in_place=False), np.errstate(all="ignore"):
             if not all(np.isfinite(as_array(part, "fit")).all() for part in _parts(prediction)):
                 return False
             return not any(np.any(g) for g in _parts(ag.grad(self.loss)(prediction, y)))

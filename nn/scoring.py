@@ -24,7 +24,7 @@ def score(model: Module, objective: Objective, data: Dataset) -> tuple[float, fl
     """The loss over the validation data, and the accuracy (None unless the loss classifies)."""
     slices = batches(len(data.x), ROWS_AT_ONCE, smallest=2)
     average, right, counted = Average(objective, data.y, slices), 0, 0
-    with evaluating(model), ag.no_grad():
+    with evaluating(model), ag.no_grad(in_place=False):
         for rows in slices:
             prediction, value, hits = _try_rows(model, objective.loss, data, rows, "validation")
             if not objective.counts_nothing(value, prediction, data.y[rows]):
@@ -35,7 +35,7 @@ def score(model: Module, objective: Objective, data: Dataset) -> tuple[float, fl
 
 def check_rows(model: Module, loss: LossFunction, data: Dataset, name: str) -> None:
     """Try every row, so that a bad one is met before any weight changes."""
-    with evaluating(model), ag.no_grad():
+    with evaluating(model), ag.no_grad(in_place=False):
         for rows in batches(len(data.x), ROWS_AT_ONCE, smallest=2):
             _try_rows(model, loss, data, rows, name)
 
@@ -43,7 +43,7 @@ def check_rows(model: Module, loss: LossFunction, data: Dataset, name: str) -> N
 def examine(model: Module, loss: LossFunction, data: Dataset) -> Objective:
     """Try the model and its loss, to find the shape of a prediction and whether the loss sums."""
     x = data.x[batches(len(data.x), ROWS_AT_ONCE, smallest=2)[0]]
-    with evaluating(model), ag.no_grad():
+    with evaluating(model), ag.no_grad(in_place=False):
         return Objective(loss, _sums(model, loss, data), row_shape_of(model(x), len(x)))
 
 

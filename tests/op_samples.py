@@ -18,7 +18,7 @@ from scipy import special
 
 import autograd as ag
 from autograd import composed, fused
-from autograd.fused.sigmoid import complement
+from autograd.fused.sigmoid_ops import complement
 from autograd.ops import elementwise, indexing, logic, reductions
 
 

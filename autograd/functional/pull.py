@@ -7,6 +7,7 @@ from ..frontend.node import as_it_was
 from ..gradients.basics import NOTHING, Gradients, Reader
 from ..node import Node, Record, is_tracked
 from ..operands import Number, quiet
+from ..ops.blocks import keep_freed_memory
 
 
 def downstream(order: Sequence[Node], starts: Iterable[Node]) -> list[Node]:
@@ -30,6 +31,7 @@ def pull(
 
     A cotangent of None counts as 0. `ends` are the nodes whose gradients are wanted.
     """
+    keep_freed_memory()
     seeds: Gradients = {}
     inside = set(order)
     for output, g in zip(outputs, cotangents, strict=True):

@@ -15,8 +15,13 @@ from ..ops.blocks import by_rows
 from ..ops.elementwise import times
 from ..ops.reductions import sum
 from ..ops.shapes import moveaxis
-from .sigmoid import gradient as binary_gradient, losses as binary_losses, sigmoid_op, softplus_op
-from .softmax import Terms, gradient, log_softmax_op, losses, terms
+from .sigmoid_ops import (
+    gradient as binary_gradient,
+    losses as binary_losses,
+    sigmoid_op,
+    softplus_op,
+)
+from .softmax_ops import Terms, gradient, log_softmax_op, losses, terms
 
 
 def _share(g: Number, reduction: str, count: Number) -> Number:

@@ -8,6 +8,7 @@ import numpy as np
 from ..mode import mode, switched
 from ..node import Node, Record, data_of
 from ..operands import Number, as_operand, shape_of
+from ..ops.blocks import keep_freed_memory
 from ..ops.elementwise import in_type_of
 
 Gradients = dict[Node, Number]
@@ -28,6 +29,7 @@ def seed(loss: Node, gradient: Number) -> Number:
     dtype = getattr(loss, "dtype", float)
     if gradient is None and dtype is float:
         return 1.0
+    keep_freed_memory()
     shape = shape_of(loss)
     if gradient is None:
         if math.prod(shape) != 1:

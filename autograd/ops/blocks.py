@@ -1,5 +1,7 @@
 """Spares large plain arrays the trips to memory that a formula's temporaries would cost."""
 
+from functools import cache
+
 import numpy as np
 
 from ..op import Formula, Op
@@ -7,6 +9,18 @@ from ..operands import Number, Operand
 from .elementwise import where
 
 BLOCK = 1 << 15  # entries
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Called by a backward pass over arrays, so a program that runs none is not affected.
+
+    A graph's arrays are all freed at once, and glibc would hand that memory back to the system,
+    only to fault it in again page by page in the next step, at several times the cost of the
+    arithmetic. It keeps up to twice the largest block that it has seen freed, so show it one.
+    The block is never touched.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def by_rows(formula: Formula, x: Number, *others: Number) -> Number:

@@ -13,8 +13,8 @@ from functools import reduce
 
 import numpy as np
 
-from ..fused.sigmoid import complement, sigmoid_op
-from ..fused.softmax import softmax_op
+from ..fused.sigmoid_ops import complement, sigmoid_op
+from ..fused.softmax_ops import softmax_op
 from ..ops import elementwise as ew, indexing, logic, reductions, shapes
 from .notation import indicator
 from .terms import Term

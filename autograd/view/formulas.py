@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .. import backprop
-from ..fused.softmax import softmax_op
+from ..fused.softmax_ops import softmax_op
 from ..node import Node
 from ..operands import Number, dtype_of, quiet, shape_of
 from ..ops.elementwise import tanh

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
-from autograd.fused.sigmoid import textbook_gradient as sigma_minus_t
-from autograd.fused.softmax import textbook_gradient as q_minus_one_hot
+from autograd.fused.sigmoid_ops import textbook_gradient as sigma_minus_t
+from autograd.fused.softmax_ops import textbook_gradient as q_minus_one_hot
 
 
 def binary(z, t):

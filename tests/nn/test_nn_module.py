@@ -312,3 +312,23 @@ def test_a_number_too_large_for_the_models_type_is_refused(change):
     with pytest.raises(ValueError, match="too large for the model's"):
         layer.load_state_dict(before | {"weight": [[7.0]]} | change)
     assert_equal(layer.state_dict(), before)
+
+
+@pytest.mark.parametrize("leaf", [ag.Value, nn.Parameter])
+def test_evaluating_a_model_that_adds_to_its_bias_leaves_the_bias_alone(run, leaf):
+    class Shift(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.bias, self.calls = leaf(1.0), ag.Tensor(0)
+
+        def forward(self, x):
+            with ag.no_grad():
+                self.calls += 1
+            total = self.bias
+            total += x
+            return total
+
+    model = Shift()
+    predict = run(ag.no_grad()(lambda x: model(x)))
+    assert [predict(2.0).item() for _ in range(3)] == [3, 3, 3]
+    assert (model.bias.item(), model.calls.item()) == (1, 3)

@@ -1,0 +1,63 @@
+"""Whole models, written once for PyTorch's `nn` and for ours. `F` holds the few functions."""
+
+import numpy as np
+
+
+def build(nn, F, name, batch, width, length=1):
+    """A model, a batch of inputs for it and their labels. The layers are float32."""
+
+    class Block(nn.Module):
+        def __init__(self, heads=4):
+            super().__init__()
+            self.heads, self.mask = (
+                heads,
+                F.constant(np.triu(np.full((length, length), -np.inf, "f4"), 1)),
+            )
+            self.norm, self.qkv = F.layer(nn.LayerNorm, width), F.layer(nn.Linear, width, 3 * width)
+            self.out = F.layer(nn.Linear, width, width)
+            self.mlp = nn.Sequential(
+                F.layer(nn.LayerNorm, width),
+                F.layer(nn.Linear, width, 4 * width),
+                nn.ReLU(),
+                F.layer(nn.Linear, 4 * width, width),
+            )
+
+        def forward(self, x):
+            qkv = self.qkv(self.norm(x)).reshape(batch, length, 3, self.heads, -1)
+            q, k, v = (qkv[:, :, i].swapaxes(1, 2) for i in range(3))
+            attention = F.softmax(q @ k.swapaxes(2, 3) / q.shape[-1] ** 0.5 + self.mask, -1)
+            x = x + self.out((attention @ v).swapaxes(1, 2).reshape(batch, length, width))
+            return x + self.mlp(x)
+
+    class GRU(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.of_x, self.of_h = (F.layer(nn.Linear, width, 3 * width) for _ in range(2))
+
+        def forward(self, xs):
+            h = F.constant(np.zeros((batch, width), "f4"))
+            for t in range(length):
+                a, b = self.of_x(xs[:, t]), self.of_h(h)
+                reset = F.sigmoid(a[:, :width] + b[:, :width])
+                keep = F.sigmoid(a[:, width : 2 * width] + b[:, width : 2 * width])
+                h = keep * h + (1 - keep) * F.tanh(a[:, 2 * width :] + reset * b[:, 2 * width :])
+            return h
+
+    rng, classes = np.random.default_rng(0), 27
+    x, rows = rng.integers(classes, size=(batch, length)), batch
+    if name == "transformer":
+        layers = [F.layer(nn.Embedding, classes, width), Block(), Block(), nn.Flatten(0, 1)]
+        rows *= length
+    elif name == "GRU":
+        layers = [F.layer(nn.Embedding, classes, width), GRU()]
+    else:
+        x, layers = rng.normal(size=(batch, width)).astype("f4"), []
+        for _ in range(3):
+            layers += [F.layer(nn.Linear, width, width), F.layer(nn.BatchNorm1d, width), nn.ReLU()]
+    model = nn.Sequential(*layers, F.layer(nn.Linear, width, classes))
+    weights = {
+        key: F.constant(rng.normal(p.ndim == 1 and "weight" in key, 0.1, p.shape).astype("f4"))
+        for key, p in model.named_parameters()
+    }
+    model.load_state_dict(weights, strict=False)
+    return model, F.constant(x), F.constant(rng.integers(classes, size=rows))
