@@ -21,6 +21,7 @@ from .mode import is_grad_enabled, no_grad
 from .operands import as_operand, require
 from .ops import elementwise, matmul as products, reductions, shapes
 from .ops.reductions import argmax
+from .ops.standardize import standardize as _standardize
 from .random import Random
 from .tensor import Tensor
 from .value import Value, weighted_sum
@@ -54,6 +55,7 @@ norm = typed.of_one(reductions.norm)
 std = typed.of_one(reductions.std)
 sum = typed.of_one(reductions.sum)
 var = typed.of_one(reductions.var)
+standardize = typed.of_one(_standardize)
 broadcast_to = typed.reshaping(shapes.broadcast_to)
 reshape = typed.reshaping(shapes.reshape)
 transpose = typed.reshaping(shapes.transpose)
@@ -84,8 +86,8 @@ __all__ = [
     "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "linear", "log", "log1p", "log_sigmoid",
     "log_softmax", "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum", "mse_loss",
     "multi_margin_loss", "nll_loss", "no_grad", "norm", "outer", "relu", "require", "reshape",
-    "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack", "std", "step", "sum", "sweep", "tanh",
-    "transpose", "value_and_grad", "var", "vjp", "weighted_sum", "where",
+    "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack", "standardize", "std", "step", "sum",
+    "sweep", "tanh", "transpose", "value_and_grad", "var", "vjp", "weighted_sum", "where",
 ]  # fmt: skip
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .gradients import slices, unselected
-from .gradients.basics import NOTHING, Gradients, Reader, deliver, seed
+from .gradients import unselected
+from .gradients.basics import NOTHING, Gradients, Reader, deliver_to_tracer, seed
+from .gradients.slices import Slices
+from .mode import switched
 from .node import Node, Record, topological_order
 from .operands import Number, Shape, quiet, shape_of
 from .operands.ieee import as_numpy_floats
@@ -16,11 +19,17 @@ from .ops.reductions import sum_op
 from .ops.shapes import broadcast_op
 
 
+@quiet
 def backward(loss: Node, gradient: Number = None) -> None:
     """Set `.grad` on every node behind `loss`. If a rule raises, no `.grad` changes."""
     order = topological_order([loss])
-    seeds = {loss: seed(loss, gradient)}  # d loss / d loss = 1
-    deliver(backpropagate(order, seeds, [node for node in order if node.op is None]))
+    leaves = [node for node in order if node.op is None]
+    gradients = backpropagate(order, {loss: seed(loss, gradient)}, leaves)
+    if switched and deliver_to_tracer(gradients):
+        return
+    for node, g in gradients.items():
+        if g is not NOTHING:  # a leaf adds up all passes, and an inner node keeps the latest
+            node._grad = node._grad + g if node.op is None and node._grad is not None else g
 
 
 def backpropagate(
@@ -29,7 +38,7 @@ def backpropagate(
     """The gradient of each node in `order`."""
     gradients = chain_rule(order, seeds, read)
     # A NaN may have come from a branch that was not taken, as in where(x > 0, sqrt(x), 0) at -1.
-    if unselected.any_nan([gradients[leaf] for leaf in leaves]):
+    if unselected.any_nan(map(gradients.get, leaves)):
         return unselected.leave_out(partial(chain_rule, order), order, seeds, read)
     return gradients
 
@@ -43,42 +52,45 @@ def chain_rule(order: list[Node], seeds: Gradients, read: Reader | None) -> Grad
     return gradients
 
 
-@quiet
 def pass_back(node: Node, gradients: Gradients, read: Reader | None) -> None:
     """One node's turn: add its contribution to the gradient of each of its sources."""
-    g = gradients[node] = slices.complete(gradients[node])
-    if node.record is None or g is NOTHING:
+    g, record = gradients[node], node.record
+    if type(g) is Slices:
+        g = gradients[node] = g.put_together()
+    if record is None or g is NOTHING:
         return
-    record = node.record if read is None else read(node)
-    sources = [source if source in gradients else None for source in record.sources]
+    if read is not None:
+        record = read(node)
     if record.op is getitem:
-        return slices.set_aside(record, g, gradients)
-    for source, part in zip(sources, contributions(record, g, sources), strict=True):
-        if source is not None and part is not None:
+        return Slices.set_aside(record, g, gradients)
+    sources: list[Any] = [source if source in gradients else None for source in record.sources]
+    for i, part in enumerate(contributions(record, g, sources)):
+        if part is not None:
             # A node that is used twice gets the sum. Never +=: `add` gives both inputs one array.
-            gradients[source] = part if gradients[source] is NOTHING else gradients[source] + part
+            total = gradients[sources[i]]
+            gradients[sources[i]] = part if total is NOTHING else total + part
 
 
 def contributions(record: Record, g: Number, sources: Sequence[Node | None]) -> list[Number]:
-    """What the op's rules make of `g`, for each of these sources (or None)."""
+    """What the op's rules make of `g`, for each of these sources; None for the others."""
     op, _, _, values, params, out, work = record
-    params = params if work is None else {**params, "work": work}
     try:
-        parts = op.pullback(g, out, values, params, sources)
+        parts = op.pullback(g, out, values, params, sources, work)
     except (ZeroDivisionError, OverflowError):  # Python refuses 1 / 0.0, which is inf
         g, out, *values = as_numpy_floats([g, out, *values])
-        parts = op.pullback(g, out, values, params, sources)
-    return [
-        None if source is None or part is None else conform(part, source)
-        for part, source in zip(parts, sources, strict=False)
-    ]
+        parts = op.pullback(g, out, values, params, sources, work)
+    for i, part in enumerate(parts):
+        if part is not None and not (type(part) is float is type(values[i])):
+            parts[i] = conform(part, sources[i])
+    return parts
 
 
-def conform(gradient: Number, node: Node) -> Number:
-    """A gradient in the shape and the float type of its node."""
-    if shape_of(gradient) != (shape := shape_of(node)):
+def conform(gradient: Number, node: Any) -> Number:
+    """A gradient in the shape and the float type of its node. A Value has neither."""
+    if getattr(gradient, "shape", ()) != (shape := getattr(node, "shape", ())):
         gradient = unbroadcast(gradient, shape)
-    return in_type_of(gradient, node)
+    same_type = getattr(gradient, "dtype", None) is getattr(node, "dtype", None)
+    return gradient if same_type else in_type_of(gradient, node)
 
 
 def unbroadcast(gradient: Number, shape: Shape) -> Number:

@@ -1,6 +1,7 @@
 """Names a stretch of the graph, so that a picture can fold it."""
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy import ndarray
@@ -20,6 +21,9 @@ class Group(NamedTuple):
     inner: "Group | None"  # a group that ended at the same node, and lies inside this one
 
 
+new_group = partial(tuple.__new__, Group)  # `Group(...)`, at half the cost
+
+
 def group(name: str, output: Number, *inputs: Number, owner: Any = None) -> Number:
     """Mark the nodes from `inputs` to `output` as one group in pictures, and return `output`.
 
@@ -30,7 +34,7 @@ def group(name: str, output: Number, *inputs: Number, owner: Any = None) -> Numb
     call = object()
     for node in (output,) if isinstance(output, Node) else nodes_in((output,)):
         if node.op is not None and node not in starts:
-            node._group = Group(name, starts, owner, call, group_of(node))  # type: ignore[attr-defined]
+            node._group = new_group((name, starts, owner, call, group_of(node)))  # type: ignore[attr-defined]
     return output
 
 

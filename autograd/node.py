@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from .mode import is_grad_enabled
+from .mode import mode, switched
 from .op import Op
 from .operands import Number, Operand, Params
 from .operands.record import compute, keep
@@ -25,6 +26,9 @@ class Record(NamedTuple):
     params: Params
     out: Number  # the numbers of the result
     work: Any = None
+
+    def with_out(self, out: Number) -> Record:
+        return new_record((*self[:5], out, self.work))
 
 
 class Node(Operand):
@@ -47,28 +51,35 @@ class Node(Operand):
         """The forward pass, one op at a time: compute the result, and note how it was made."""
         if not op.rules:  # a comparison, say, has no gradient and gives plain data
             return compute(op, [data_of(x) for x in operands], params)[0]
-        values = tuple(map(keep, operands))
+        values, sources, tracked = [], [], False
+        for x in operands:
+            source = None
+            if isinstance(x, Node):
+                values.append(x._kept())
+                if x._tracked:
+                    source, tracked = x, True
+            else:
+                values.append(keep(x))
+            sources.append(source)
         out, work = compute(op, values, params)
-        node_type, out = self._result_type(op, out)
-        sources = tuple([x if is_tracked(x) else None for x in operands])
-        if not is_grad_enabled() or NO_SOURCE.issuperset(sources):
-            return node_type.made_by(None, out)
-        return node_type.made_by(Record(op, operands, sources, values, params, out, work), out)
+        record = new_record((op, operands, tuple(sources), tuple(values), params, out, work))
+        return self._result(record, tracked and (not switched or mode.recording))
 
     # What `Value` and `Tensor` each supply.
-    _sources: Callable[[], Sequence[Node | None]]  # `record.sources`, and none for a leaf
-    _result_type: Callable[..., tuple[type[Node], Number]]  # which of the two holds a result
-    made_by: Callable[..., Node]  # a new node, from its record and its numbers
+    _tracked: bool  # where `requires_grad` is kept
+    _grad: Number  # where `grad` is kept
+    _result: Callable[..., Node]  # the node that holds a record's result
+    _sources: Callable[[], Sequence[Node | None]]  # `record.sources`; for a leaf, no node
     _pass_back: Callable[..., None]  # one step of the backward pass: see backprop.py
-    _receive: Callable[..., None]  # stores the result of a backward pass in `.grad`
+    made_by: Callable[..., Node]
 
 
-NO_SOURCE = {None}
+new_record = partial(tuple.__new__, Record)  # `Record(...)`, at half the cost
 
 
 def is_tracked(x: Number) -> bool:
     """Whether x is a node that needs a gradient."""
-    return isinstance(x, Node) and x.requires_grad
+    return isinstance(x, Node) and x._tracked
 
 
 def data_of(x: Number) -> Number:
@@ -83,7 +94,7 @@ def topological_order(
     nodes = list(dict.fromkeys(roots))
     seen = {None, *nodes}
     for node in nodes:  # the list grows as we go, so no graph is too deep
-        if stop is None or not stop(node):
+        if node.op is not None and (stop is None or not stop(node)):
             for source in node._sources():
                 if source not in seen:
                     seen.add(source)

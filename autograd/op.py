@@ -78,14 +78,16 @@ class Op:
         inputs: Sequence[Number],
         params: Params,
         wanted: Sequence[Any],
+        work: Any = None,
     ) -> list[Number]:
         """What each rule makes of `g`. An input whose place in `wanted` holds None gets None."""
-        if self.work is not None and "work" not in params:
-            params = {**params, "work": self.work(*inputs, **params)}
-        return [
-            None if rule is None or want is None else rule(g, out, *inputs, **params)
-            for rule, want in zip(self.rules, wanted, strict=False)
-        ]
+        if self.work is not None:
+            params = {**params, "work": self.work(*inputs, **params) if work is None else work}
+        parts, arguments = [], (g, out, *inputs)
+        for i, want in enumerate(wanted):
+            rule = None if want is None else self.rules[i]
+            parts.append(None if rule is None else rule(*arguments, **params))
+        return parts
 
     def __reduce__(self) -> str:
         return self.name  # pickled by name and never copied, as a function is

@@ -10,10 +10,11 @@ import numpy as np
 from . import backprop
 from .frontend.array import HoldsArray, own_array, result_as_array
 from .frontend.operators import ArrayMethods
-from .gradients.basics import NOTHING
+from .mode import switched
 from .node import Node, Record, births
-from .op import Op
 from .operands import Data, Number
+
+new = object.__new__  # makes a node without calling __init__
 
 
 class Tensor(HoldsArray, ArrayMethods["Tensor"]):
@@ -41,25 +42,26 @@ class Tensor(HoldsArray, ArrayMethods["Tensor"]):
     ) -> None:
         self._start(None, own_array(data, requires_grad, dtype))
         self.requires_grad = self.dtype.kind == "f" if requires_grad is None else requires_grad
-        self.label = label
+        self.label, self._computed = label, False
 
-    def _start(self, record: Record | None, data: Number) -> None:
+    def _start(self, record: Record | None, data: Number) -> Tensor:
         self.birth, self.record, self._data = next(births), record, data
         self.op = None if record is None else record.op
-        self._tracked = record is not None
-        self._grad = self.label = None
-        self._lent = self._grad_shared = False
+        self._tracked, self._computed, self._lent = record is not None, True, False
+        self._grad = self._own_grad = self.label = None
+        return self
 
-    @classmethod
-    def made_by(cls, record: Record | None, out: Number) -> Tensor:
-        """The result of an op. With no record, or with no floats, it is not tracked."""
-        node = object.__new__(Tensor)
-        node._start(record if out.dtype.kind == "f" else None, out)
-        node._computed = True
-        return node
+    @staticmethod
+    def made_by(record: Record | None, out: Number) -> Tensor:
+        """The result of an op. With no record, it is not tracked."""
+        return new(Tensor)._start(record, out)
 
-    def _result_type(self, op: Op, out: Number) -> tuple[type[Node], Number]:
-        return Tensor, result_as_array(out)
+    @staticmethod
+    def _result(record: Record, tracked: bool) -> Tensor:
+        if type(record.out) is not np.ndarray or switched:
+            record = record.with_out(result_as_array(record.out))
+        out = record.out
+        return new(Tensor)._start(record if tracked and out.dtype.kind == "f" else None, out)
 
     def backward(self, gradient: Data | None = None) -> None:
         """Add d(self)/d(leaf) to each leaf's `.grad`, and set `.grad` on the nodes between.
@@ -72,12 +74,6 @@ class Tensor(HoldsArray, ArrayMethods["Tensor"]):
         return () if self.record is None else self.record.sources
 
     _pass_back = backprop.pass_back
-
-    def _receive(self, g: Number) -> None:
-        """A leaf adds up the gradients of all passes. An inner node keeps the latest."""
-        if g is not NOTHING:
-            self._grad = self._grad + g if self.op is None and self._grad is not None else g
-            self._grad_shared = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         grad = None if self._grad is None else np.array(self._grad)

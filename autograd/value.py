@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from . import backprop
-from .frontend.array import result_as_array
 from .frontend.number import HoldsNumber, as_number, result_as_number
 from .frontend.operators import Arithmetic, Operator
 from .gradients.basics import Gradients, Reader
@@ -21,12 +20,12 @@ from .op import Op
 from .operands import Data, Number, shape_of
 from .ops import elementwise as ops
 from .ops.matmul import weighted_sum_op
-from .tensor import Tensor
+from .tensor import Tensor, new
 
 
-def _result(op: Any, out: float, a: Value | None, b: Value | None, x: Any, y: Any) -> Value:
+def _node(op: Any, out: float, a: Value | None, b: Value | None, x: Any, y: Any) -> Value:
     """The node for `out = op(x, y)`. A constant has None as its source; one input, None as y."""
-    node = object.__new__(Value)
+    node = new(Value)
     node.birth, node._data, node._grad = next(births), out, 0.0
     node.op, node._a, node._b = op, a, b
     node._x, node._y = x, y
@@ -39,16 +38,16 @@ def _operator(op: Op, reflected: bool = False) -> Operator[Value, Tensor]:
     forward: Any = op.scalar
 
     def method(self: Value, other: Any) -> Any:
-        if self.requires_grad and not switched:
+        if self._tracked and not switched:
             try:
                 if type(other) is Value and not reflected:
                     x, y = self._data, other._data
-                    return _result(op, forward(x, y), self, other, x, y)
+                    return _node(op, forward(x, y), self, other, x, y)
                 if isinstance(other, (float, int)):
                     x, y = self._data, float(other)
                     if reflected:
-                        return _result(op, forward(y, x), None, self, y, x)
-                    return _result(op, forward(x, y), self, None, x, y)
+                        return _node(op, forward(y, x), None, self, y, x)
+                    return _node(op, forward(x, y), self, None, x, y)
             except (ArithmeticError, ValueError):  # Python refuses 1 / 0.0, which is inf
                 pass
         return op(other, self) if reflected else op(self, other)  # any op can go this way
@@ -61,9 +60,9 @@ def _function(op: Op) -> Callable[[Value], Value]:
     forward: Any = op.scalar
 
     def method(self: Value) -> Value:
-        if self.requires_grad and not switched:
+        if self._tracked and not switched:
             try:
-                return _result(op, forward(self._data), self, None, self._data, None)
+                return _node(op, forward(self._data), self, None, self._data, None)
             except (ArithmeticError, ValueError):
                 pass
         return op(self)  # type: ignore[no-any-return]
@@ -87,7 +86,7 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
     _b: Any
     _x: Any
     _y: Any
-    requires_grad = True
+    requires_grad = _tracked = True
 
     def __init__(self, data: Data, label: str | None = None) -> None:
         self._data = data if type(data) is float and not switched else as_number(data)
@@ -126,10 +125,6 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
             if self._b in gradients:
                 gradients[self._b] += op.rules[1](g, self._data, self._x, self._y)
 
-    def _receive(self, g: Number) -> None:
-        """A leaf adds up the gradients of all passes. An inner node keeps the latest."""
-        self._grad = self._grad + g if self.op is None else g
-
     @property
     def record(self) -> Record | None:
         """How this node was made; None for a leaf."""
@@ -140,26 +135,29 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
         operands = (x if a is None else a, y if b is None else b)
         return Record(self.op, operands[:n], (a, b)[:n], (x, y)[:n], {}, self._data)
 
-    @classmethod
-    def made_by(cls, record: Record | None, out: Number) -> Value:
+    @staticmethod
+    def made_by(record: Record | None, out: Number) -> Value:
         """The result of any op. With no record, it is not tracked."""
-        node = _result(record and record.op, out, None, None, None, None)
+        node = _node(record and record.op, out, None, None, None, None)
         node._record = record
         if record is None:
             node.__class__, node._computed = Untracked, True
         return node
 
-    def _result_type(self, op: Op, out: Number) -> tuple[type[Node], Number]:
-        if shape_of(out) or op is ops.cast:  # a Value has neither a shape nor a dtype
-            return Tensor, result_as_array(out)
-        return Value, result_as_number(out)
+    @staticmethod
+    def _result(record: Record, tracked: bool) -> Node:
+        if type(record.out) is not float or switched:
+            if shape_of(record.out) or record.op is ops.cast:  # a Value has no shape or dtype
+                return Tensor._result(record, tracked)
+            record = record.with_out(result_as_number(record.out))
+        return Value.made_by(record if tracked else None, record.out)
 
 
 class Untracked(Value):
     """A Value from `detach` or `no_grad`. To every op it is a constant."""
 
     __slots__ = ()
-    requires_grad = False
+    requires_grad = _tracked = False
 
 
 def weighted_sum(weights: Iterable[Data], inputs: Iterable[Data], bias: Data = 0.0) -> Any:

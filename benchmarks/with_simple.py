@@ -42,6 +42,9 @@ class Value:
     def __sub__(self, other):
         return self + -other
 
+    def __rsub__(self, other):
+        return -self + other
+
     def __truediv__(self, other):
         return self * other**-1
 

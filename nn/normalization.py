@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,41 +10,6 @@ import autograd as ag
 
 from .inputs import Number, count, floats, shape_of
 from .module import Module, Parameter
-
-
-class Standardised(NamedTuple):
-    """Standardised numbers, and their statistics as measured from `origin` in `unit`s."""
-
-    values: Number
-    origin: Number
-    unit: Number
-    mean: Number
-    variance: Number
-
-    def statistics(self) -> tuple[Number, Number]:
-        """The mean and the variance of the original numbers, with no gradient."""
-        with ag.no_grad(), np.errstate(over="ignore"):
-            return self.origin + self.mean * self.unit, self.variance * self.unit * self.unit
-
-
-def standardise(x: Number, axes: tuple[int, ...], eps: float) -> Standardised:
-    """(x - mean) / √(variance + eps), over `axes`.
-
-    As written, that formula fails twice: the mean of large numbers is rounded by more than they
-    may differ, and their squares overflow. But the result is the same from any origin and in any
-    unit, so we choose ones that make the numbers small. To the gradient, both are constants.
-    """
-    with ag.no_grad():
-        low, high = ag.min(x, axes, keepdims=True), ag.max(x, axes, keepdims=True)
-        origin = ag.clip(0.0, low, high)  # the point of [low, high] nearest to 0
-        unit = high / 2 - low / 2 + math.sqrt(eps)
-        small_eps = eps / unit / unit
-    z = (x - origin) / unit  # equal entries are now exactly 0
-    mean = ag.mean(z, axes, keepdims=True)
-    deviations = z - mean
-    variance = ag.mean(deviations * deviations, axes, keepdims=True)
-    values = deviations / ag.sqrt(variance + small_eps)
-    return Standardised(values, origin, unit, mean, variance)
 
 
 def _checked_eps(eps: float, name: str) -> float:
@@ -82,7 +47,7 @@ class LayerNorm(Module):
                 f"LayerNorm: expected a shape that ends in {self.normalized_shape}, "
                 f"got {shape_of(x)}"
             )
-        y = standardise(x, axes, self.eps).values
+        y = ag.standardize(x, axes, self.eps)
         y = y if self.weight is None else y * self.weight
         return y if self.bias is None else y + self.bias
 
@@ -152,13 +117,11 @@ class BatchNorm1d(Module):
                 "BatchNorm1d: batch statistics need more than one row, got shape "
                 f"{rows.shape}. To predict, call model.eval() first"
             )
-        batch = standardise(rows, (0,), self.eps)
         if self.training and self.track_running_stats:
             self.num_batches_tracked.data += 1
             if self.momentum != 0:
-                mean, variance = batch.statistics()
-                self._track(mean[0], variance[0] * (n / (n - 1)))
-        return batch.values
+                self._track(rows.detach().data if isinstance(rows, ag.Tensor) else rows)
+        return ag.standardize(rows, 0, self.eps)
 
     def _by_running_averages(self, rows: Number) -> Number:
         if (self.running_var == math.inf).any():  # every output would be 0
@@ -168,15 +131,21 @@ class BatchNorm1d(Module):
             )
         return (rows - self.running_mean) / ag.sqrt(self.running_var + self.eps)
 
-    def _track(self, mean: Number, variance: Number) -> None:
-        share = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
-        self.running_var.data = (1 - share) * self.running_var + share * variance
+    @np.errstate(all="ignore")
+    def _track(self, rows: Number) -> None:
+        share = 1 / self.num_batches_tracked.data if self.momentum is None else self.momentum
+        running_mean, running_var = self.running_mean.data, self.running_var.data
+        # Measured from the first row, the mean of a constant feature is exact.
+        offsets = rows - rows[:1]
+        shift = ag.mean(offsets, 0, keepdims=True)
+        mean, squares = (rows[:1] + shift)[0], (offsets - shift) ** 2
+        variance = ag.sum(squares, 0) / (len(rows) - 1)
+        self.running_var.data = (1 - share) * running_var + share * variance
         # A share of a small gap would be rounded away, and leave the average short of a constant
         # feature for ever. So it may always move by one step of its last digit.
-        gap = mean - self.running_mean
-        last_digit = float(np.finfo(gap.dtype).eps) * abs(self.running_mean)
-        reach = ag.maximum(share * abs(gap), last_digit)
-        self.running_mean.data = self.running_mean + ag.clip(gap, -reach, reach)
+        gap = mean - running_mean
+        reach = np.maximum(share * abs(gap), float(np.finfo(gap.dtype).eps) * abs(running_mean))
+        self.running_mean.data = running_mean + np.minimum(np.maximum(gap, -reach), reach)
 
     def extra_repr(self) -> str:
         return (

@@ -212,6 +212,9 @@ def _hypot(a: Number, b: Number, negligible: float) -> Number:
     """√(a² + b²) for a ≥ 0, even where the squares are too large or too small for a float."""
     if type(a) is float and type(b) is float:
         return math.hypot(a, b)
+    # Usually no square overflows, and one that underflows does not show beside `negligible`.
+    if type(a) is np.ndarray and negligible > 1e-15 and np.vdot(a, a) < 1e37 > np.vdot(b, b):
+        return np.sqrt(a * a + b * b)
     # Unlike np.hypot, this is vectorised, and `jit` can compile it.
     size = ag.maximum(a, abs(b)) + negligible  # so that two zeros do not give 0 / 0
     a, b = a / size, b / size

@@ -185,6 +185,15 @@ for name in ("sum", "mean", "max", "min", "var", "std"):
         add(name + tag(**options), partial(ours, **options), partial(theirs, **options), CUBE)
     for axis in (0, 1):
         add(f"{name}-matrix-{axis}", partial(ours, axis=axis), partial(theirs, axis=axis), (3, 4))
+for axis in (-1, 0, (0, 2)):
+    add(
+        f"standardize-axis={axis}".replace(" ", ""),
+        partial(ag.standardize, axis=axis, eps=0.1),
+        lambda x, axis=axis: (
+            (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + 0.1)
+        ),
+        CUBE,
+    )
 add("sum-0d", ag.sum, np.sum, ())
 for shape, options in [
     ((4,), {}),

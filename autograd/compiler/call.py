@@ -183,7 +183,7 @@ class Caller:
         if result.grad is not None:
             grad = result.grad.instruction
             if grad.kind == "constant" and not scalar:  # `.grad` copies it if it is ever read
-                self._after.append(slots.share_grad(name, ref(grad.detail)))
+                self._after.append(f"{slots.field(name, 'grad')} = {ref(grad.detail)}")
             else:
                 self._after.append(f"{slots.field(name, 'grad')} = {fetch(grad)}")
         if node.label is not None:

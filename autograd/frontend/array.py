@@ -10,8 +10,9 @@ refers to the array.
 # mypy: disable-error-code="no-any-return"
 
 from collections.abc import Iterator
+from operator import attrgetter
 from sys import getrefcount
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -27,20 +28,20 @@ ONLY_OURS = 2  # references to an array that nobody else holds: our slot and get
 
 
 class HoldsArray(NodeMethods):
-    __slots__ = ("_grad_shared", "_lent", "_tracked")
-    _grad_shared: bool  # whether another node may hold the same gradient
+    __slots__ = ("_own_grad", "_lent", "_tracked")
+    _own_grad: Number  # the latest gradient that is known to be shared with no other node
     _lent: bool  # whether someone else may be able to change the data
     _tracked: bool
 
-    @property
-    def shape(self) -> Shape:
-        """The length of each axis."""
-        return self._data.shape
+    if TYPE_CHECKING:
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The type of the entries."""
-        return self._data.dtype
+        @property
+        def shape(self) -> Shape: ...
+        @property
+        def dtype(self) -> np.dtype[Any]: ...
+    else:  # every op reads these, and `attrgetter` spares it a call into Python
+        shape = property(attrgetter("_data.shape"), doc="The length of each axis.")
+        dtype = property(attrgetter("_data.dtype"), doc="The type of the entries.")
 
     @property
     def requires_grad(self) -> bool:
@@ -77,27 +78,29 @@ class HoldsArray(NodeMethods):
         """The gradient that `backward` left here, as an array; None before that."""
         if switched and mode.tracer is not None:
             return mode.tracer.read(self, "grad")
-        if self._grad_shared:  # `add` gives one array to both inputs: part them on first use
-            self._grad_shared = False
-            if (
+        if self._grad is not self._own_grad:  # `add` gives one array to both inputs: part them
+            if self._grad is not None and (
                 type(self._grad) is not np.ndarray
                 or self._grad.base is not None
                 or getrefcount(self._grad) > ONLY_OURS
             ):
                 self._grad = np.array(self._grad)
+            self._own_grad = self._grad
         return self._grad
 
     @grad.setter
     def grad(self, grad: Number) -> None:
-        if grad is not None and (grad is not self._grad or switched):
+        if grad is not None and (grad is not self._own_grad or grad is not self._grad or switched):
             grad = self._like(grad, "grad")
         if switched and mode.tracer is not None:
             mode.tracer.write(self, "grad", grad)
         else:
-            self._grad, self._grad_shared = grad, False
+            self._grad = self._own_grad = grad
 
     def _like(self, new: Number, field: str) -> Number:
         """A copy of `new` in this tensor's shape and dtype. One number fills every entry."""
+        if type(new) is np.ndarray and new.shape == self.shape and new.dtype == self.dtype:
+            return _copy(new, new.dtype)
         new = data_of(as_operand(new, f"Tensor.{field}"))
         if shape_of(new) != self.shape:
             if shape_of(new):

@@ -26,10 +26,9 @@ def _update(op: Op) -> Callable[[Any, Number], Any]:
 
 
 class NodeMethods(Node):
-    # `_computed` is set on an untracked result, and `_group` by `group`. Other nodes lack them.
+    # Few nodes need `_computed` or `_group`, so a Value does without them until it does.
     __slots__ = ("_computed", "_data", "_grad", "_group")
     _data: Number
-    _grad: Number
     _computed: bool
 
     @property

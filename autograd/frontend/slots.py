@@ -24,11 +24,6 @@ def lent(tensor: str) -> str:
     return f"({tensor}._data if {tensor}._lent else {tensor}.data)"
 
 
-def share_grad(tensor: str, array: str) -> str:
-    """A statement that gives it a gradient, which `.grad` copies if it is ever read."""
-    return f"{tensor}._grad, {tensor}._grad_shared = {array}, True"
-
-
 def unshared(tensor: HoldsArray) -> Array:
     """The array to overwrite for `tensor.data = new`, which leaves the old one to its holders."""
     if not tensor._lent or getrefcount(tensor._data) > ONLY_OURS:

@@ -7,7 +7,7 @@ from ..frontend.node import as_it_was
 from ..gradients.basics import NOTHING, Gradients, Reader
 from ..node import Node, Record, is_tracked
 from ..operands import Number, quiet
-from ..ops.blocks import keep_freed_memory
+from ..ops.memory import keep_freed_memory
 
 
 def downstream(order: Sequence[Node], starts: Iterable[Node]) -> list[Node]:

@@ -1,8 +1,9 @@
 """Sigmoid, softmax and cross-entropy, each as one node with its analytic gradient.
 
-sigmoid_ops  σ and the binary loss, whose gradient is σ - t
-softmax_ops  q and the categorical loss, whose gradient is q - 1(y, j)
-options      makes a node of each loss, with its mean, weights, ignored rows and soft targets
+sigmoid_ops      σ and the binary loss, whose gradient is σ - t
+softmax_ops      q and the categorical loss, whose gradient is q - 1(y, j)
+log_softmax_ops  log q and log Σ exp
+options          makes a node of each loss, with its mean, weights, ignored rows and soft targets
 
 This file checks the arguments. `composed` has the same functions as graphs of primitives.
 """
@@ -13,8 +14,9 @@ from ..operands import Data, Number
 from ..ops.reductions import Axis
 from ..signatures import entrywise, of_one
 from . import options
+from .log_softmax_ops import log_softmax_op, logsumexp_op
 from .sigmoid_ops import log_sigmoid_op, sigmoid_op, softplus_op
-from .softmax_ops import log_softmax_op, logsumexp_op, softmax_op
+from .softmax_ops import softmax_op
 
 __all__ = [
     "binary_cross_entropy_with_logits",

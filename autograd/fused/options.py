@@ -11,17 +11,13 @@ from typing import Any
 from ..losses.targets import reduce
 from ..op import Formula, Op
 from ..operands import Number, shape_of
-from ..ops.blocks import by_rows
 from ..ops.elementwise import times
 from ..ops.reductions import sum
 from ..ops.shapes import moveaxis
-from .sigmoid_ops import (
-    gradient as binary_gradient,
-    losses as binary_losses,
-    sigmoid_op,
-    softplus_op,
-)
-from .softmax_ops import Terms, gradient, log_softmax_op, losses, terms
+from . import sigmoid_ops
+from .log_softmax_ops import Total, log_softmax, log_softmax_gradient, log_softmax_terms
+from .sigmoid_ops import sigmoid_op, softplus_op
+from .softmax_ops import Terms, gradient, losses, terms
 
 
 def _share(g: Number, reduction: str, count: Number) -> Number:
@@ -29,28 +25,35 @@ def _share(g: Number, reduction: str, count: Number) -> Number:
     return g / count if reduction == "mean" else g
 
 
-def _binary_op(losses: Formula, *derivatives: Formula) -> Op:
+def _binary_op(losses: Formula, *derivatives: Formula, work: Formula | None = None) -> Op:
     """An op from the loss of each entry, and its derivative with respect to each input."""
 
-    def forward(z: Number, t: Number, *weights: Number, reduction: str) -> Number:
-        return reduce(by_rows(losses, z, t, *weights), reduction)
+    def forward(z: Number, t: Number, *weights: Number, reduction: str, **work: Any) -> Number:
+        return reduce(losses(z, t, *weights, **work), reduction)
 
     def rule_from(derivative: Formula) -> Formula:
-        def rule(g: Number, out: Number, z: Number, *others: Number, reduction: str) -> Number:
-            share = _share(g, reduction, math.prod(shape_of(z)))
-            return by_rows(lambda z, share, *rest: share * derivative(z, *rest), z, share, *others)
+        def rule(g: Number, out: Number, *inputs: Number, reduction: str, **work: Any) -> Number:
+            count = math.prod(shape_of(inputs[0]))
+            return _share(g, reduction, count) * derivative(*inputs, **work)
 
         return rule
 
     rules = map(rule_from, derivatives)
-    return Op("binary_cross_entropy_with_logits", forward, *rules, kind="fused")
+    return Op("binary_cross_entropy_with_logits", forward, *rules, work=work, kind="fused")
+
+
+binary = _binary_op(
+    lambda z, t, work: sigmoid_ops.losses(z, work),
+    lambda z, t, work: sigmoid_ops.gradient(work),
+    lambda z, t, work: -z,
+    work=lambda z, t, reduction: sigmoid_ops.fold(z, t),
+)
 
 
 def _unweighted(z: Number, t: Number, p: Number) -> Number:
     return times(p * t, softplus_op(-z)) + times(1 - t, softplus_op(z))
 
 
-binary = _binary_op(binary_losses, binary_gradient, lambda z, t: -z)
 weighted_binary = _binary_op(  # w scales each loss, and p its term for t = 1
     lambda z, t, w, p: times(w, _unweighted(z, t, p)),
     lambda z, t, w, p: times(w, (1 - t) * sigmoid_op(z) - p * t * sigmoid_op(-z)),
@@ -123,26 +126,27 @@ labelled = Op(
 )
 
 
-def _soft(z: Number, t: Number, *count: Number, work: Number, **options: Any) -> Number:
-    return reduce(0.0 - sum(times(t, work), -1), options["reduction"], *count)
+def _soft(z: Number, t: Number, *count: Number, work: Total, **options: Any) -> Number:
+    return reduce(0.0 - sum(times(t, log_softmax(work, -1)), -1), options["reduction"], *count)
 
 
 def _soft_rule(
-    g: Number, out: Number, z: Number, t: Number, *count: Number, work: Number, **options: Any
+    g: Number, out: Number, z: Number, t: Number, *count: Number, work: Total, **options: Any
 ) -> Number:
     # q Σt - t is what log-softmax makes of an upstream gradient of -t.
-    upstream, axis = -_row_share(g, z, *count, **options) * t, options["axis"]
-    (part,) = log_softmax_op.pullback(upstream, work, [moveaxis(z, axis, -1)], {"axis": -1}, [z])
-    return moveaxis(part, -1, axis)
+    upstream = -_row_share(g, z, *count, **options) * t
+    return moveaxis(log_softmax_gradient(upstream, work, -1), -1, options["axis"])
 
 
 soft = Op(
     "cross_entropy",
     _soft,
     _soft_rule,
-    lambda g, out, z, t, *count, work, **options: -_row_share(g, z, *count, **options) * work,
+    lambda g, out, z, t, *count, work, **options: (
+        -_row_share(g, z, *count, **options) * log_softmax(work, -1)
+    ),
     _count_rule,
-    work=lambda z, *_, axis, reduction: log_softmax_op(moveaxis(z, axis, -1), axis=-1),
+    work=lambda z, *_, axis, reduction: log_softmax_terms(moveaxis(z, axis, -1), -1),
     kind="fused",
 )
 labelled.arity = soft.arity = 0  # the weights and the count are there only if they are needed

@@ -1,10 +1,12 @@
 """The sigmoid σ(z) = 1 / (1 + exp(-z)) and binary cross-entropy. z is a logit, t its target."""
 
 from functools import partial
+from typing import NamedTuple
 
 from ..op import Op
 from ..operands import Number
 from ..ops.elementwise import divide, exp, in_type_of, log1p, relu, times
+from ..ops.memory import in_place
 
 Fused = partial(Op, kind="fused", elementwise=True)
 
@@ -17,19 +19,32 @@ def textbook_gradient(z: Number, t: Number) -> Number:
     return sigmoid_op(z) - t
 
 
-def gradient(z: Number, t: Number) -> Number:
-    """The same, arranged so that nothing cancels. This is the form that runs.
+class Fold(NamedTuple):
+    """σ(z), measured from the nearer of 0 and 1: it is `nearer + side * e / (1 + e)`."""
+
+    miss: Number  # nearer - t
+    side: Number  # -1 if σ is nearer to 1, and +1 if it is nearer to 0
+    e: Number  # exp(-|z|), which cannot overflow
+
+
+def fold(z: Number, t: Number) -> Fold:
+    nearer = in_type_of(z > 0, z)
+    side = 1 - 2 * nearer
+    return Fold(nearer - t, side, in_place(exp, side * z))
+
+
+def gradient(fold: Fold) -> Number:
+    """The same σ - t, arranged so that nothing cancels. This is the form that runs.
 
     In floats σ(40) is exactly 1, so for t = 1 the textbook's form gives 0 in place of -4e-18.
-    Writing 1 - σ(z) as σ(-z) keeps those digits.
+    Subtracting t from the 1 first, and then the small remainder, keeps those digits.
     """
-    return (1 - t) * sigmoid_op(z) - t * sigmoid_op(-z)
+    return fold.miss + fold.side * (fold.e / (1 + fold.e))
 
 
-def losses(z: Number, t: Number) -> Number:
-    """The binary loss is softplus(z) - t z. In this form exp cannot overflow."""
-    slope = in_type_of(z > 0, z) - t
-    return log1p(exp(-abs(z))) + times(slope, z)  # `times` takes 0 * inf for its limit, 0
+def losses(z: Number, fold: Fold) -> Number:
+    """The loss is log(1 + exp(z)) - t z, which is this."""
+    return log1p(fold.e) + times(fold.miss, z)  # `times` takes 0 * inf for its limit, 0
 
 
 # Each op is its forward function, then its rule. `work` is exp(-z), computed once for both.
@@ -37,7 +52,7 @@ sigmoid_op: Op = Fused(
     "sigmoid",
     lambda z, work: 1 / (1 + work),
     lambda g, out, z, work: g * (out * complement(z, work)),  # σ (1 - σ)
-    work=lambda z: exp(-z),
+    work=lambda z: in_place(exp, -z),
 )
 
 # 1 - σ(z) without the subtraction, given e = exp(-z).

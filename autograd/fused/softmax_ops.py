@@ -3,22 +3,16 @@
 Softmax is the same for z minus any constant. Subtracting the largest logit keeps exp in range.
 """
 
-import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..op import Op
-from ..operands import Number, shape_of
-from ..ops.blocks import fill, in_place
-from ..ops.elementwise import absorb, exp, where
+from ..operands import Number
+from ..ops.elementwise import exp
 from ..ops.indexing import one_hot, overwrite, pick
-from ..ops.logic import isfinite
+from ..ops.memory import fill, in_place, places
 from ..ops.reductions import Axis, largest, sum
-from ..ops.shapes import squeeze
-
-Fused = partial(Op, kind="fused")
 
 
 def textbook_gradient(z: Number, y: Number) -> Number:
@@ -59,57 +53,25 @@ def losses(terms: Terms) -> Number:
     return np.log1p(terms.rest + np.expm1(terms.true_logit)) - terms.true_logit
 
 
-# Softmax and its logarithm, for use on their own. Their gradients also sum to 0 along each row.
+# Softmax on its own. Its gradient also sums to 0 along each row.
 
 DOMINANT = 0.6  # only one class can have a q above this, and only its entry can cancel
 
 
-def _balanced(gradient: Number, dominant: Number, axis: Axis) -> Number:
+def balanced(gradient: Number, dominant: Number, axis: Axis) -> Number:
     """The textbook's gradient, with a dominant class's entry as minus the sum of the others."""
     others = fill(gradient, dominant, 0.0)
     return fill(others, dominant, -sum(others, axis, keepdims=True))
 
 
 def _softmax(z: Number, axis: Axis) -> Number:
-    e = in_place(exp, z - largest(z, axis))
-    return e / sum(e, axis, keepdims=True)
+    q = in_place(exp, z - largest(z, axis))
+    q /= sum(q, axis, keepdims=True)
+    return q
 
 
 def _softmax_rule(g: Number, q: Number, z: Number, axis: Axis) -> Number:
-    return _balanced(q * (g - sum(g * q, axis, keepdims=True)), q > DOMINANT, axis)
+    return balanced(q * (g - sum(g * q, axis, keepdims=True)), places(q > DOMINANT), axis)
 
 
-def _log_sum(shifted: Number, axis: Axis) -> Number:
-    """log Σ exp(shifted). If one term dominates it is 1, and log1p keeps the others' digits."""
-    e = exp(shifted)
-    total = sum(e, axis, keepdims=True)
-    rest = sum(fill(e, shifted == 0, 0.0), axis, keepdims=True)
-    return where((total >= 1) & (total * DOMINANT < 1), np.log1p(rest), np.log(total))
-
-
-def _log_softmax(z: Number, axis: Axis) -> Number:
-    shifted = z - largest(z, axis)
-    return shifted - _log_sum(shifted, axis)
-
-
-def _log_softmax_rule(g: Number, log_q: Number, z: Number, axis: Axis) -> Number:
-    q = softmax_op(z, axis=axis)
-    return _balanced(g - q * sum(g, axis, keepdims=True), q > DOMINANT, axis)
-
-
-def _logsumexp(z: Number, axis: Axis, keepdims: bool) -> Number:
-    top = largest(z, axis)
-    shift = where(isfinite(top), top, 0.0)
-    out = shift + _log_sum(z - shift, axis)
-    return out if keepdims else squeeze(out, axis)
-
-
-def _logsumexp_rule(g: Number, out: Number, z: Number, axis: Axis, keepdims: bool) -> Number:
-    has_a_class = largest(z, axis) != -math.inf  # a row that is all masked has gradient 0
-    g = g.reshape(has_a_class.shape) if shape_of(g) else g
-    return absorb(has_a_class, g * softmax_op(z, axis=axis))
-
-
-softmax_op: Op = Fused("softmax", _softmax, _softmax_rule)
-log_softmax_op = Fused("log_softmax", _log_softmax, _log_softmax_rule)
-logsumexp_op = Fused("logsumexp", _logsumexp, _logsumexp_rule)
+softmax_op: Op = Op("softmax", _softmax, _softmax_rule, kind="fused")

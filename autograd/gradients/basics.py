@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..mode import mode, switched
+from ..mode import mode
 from ..node import Node, Record, data_of
 from ..operands import Number, as_operand, shape_of
-from ..ops.blocks import keep_freed_memory
 from ..ops.elementwise import in_type_of
+from ..ops.memory import keep_freed_memory
 
 Gradients = dict[Node, Number]
 
@@ -46,13 +46,12 @@ def seed(loss: Node, gradient: Number) -> Number:
     return in_type_of(gradient * 1.0, loss)  # a copy: the caller keeps theirs
 
 
-def deliver(gradients: Gradients) -> None:
-    """Hand each node the result of a backward pass."""
-    if not switched or mode.tracer is None:
-        for node, g in gradients.items():
-            node._receive(g)
-        return
-    for node, g in gradients.items():  # the tracer sees `.grad`, and nothing behind it
+def deliver_to_tracer(gradients: Gradients) -> bool:
+    """If a tracer is active, store a pass's results through `.grad`, which is all that it sees."""
+    if mode.tracer is None:
+        return False
+    for node, g in gradients.items():
         if g is not NOTHING:
             earlier = node.grad if node.op is None else None
             node.grad = g if earlier is None else earlier + g
+    return True

@@ -12,7 +12,7 @@ from ..ops.indexing import assemble
 from .basics import NOTHING, Gradients
 
 
-class Pending:
+class Slices:
     """A gradient: the sum of `whole`, and of some pieces that each belong to a slice."""
 
     def __init__(self, whole: Number, shape: Shape) -> None:
@@ -20,24 +20,21 @@ class Pending:
         self.keys: list[Any] = []
         self.pieces: list[Number] = []
 
-    def __add__(self, part: Number) -> "Pending":
+    @classmethod
+    def set_aside(cls, record: Record, g: Number, gradients: Gradients) -> None:
+        """Note that `g` belongs to the slice that this record took."""
+        (x,) = record.sources
+        if x is not None and x in gradients:
+            if type(slices := gradients[x]) is not cls:
+                slices = gradients[x] = cls(slices, shape_of(x))
+            slices.keys.append(record.params["key"])
+            slices.pieces.append(g)
+
+    def __add__(self, part: Number) -> "Slices":
         self.whole = part if self.whole is NOTHING else self.whole + part
         return self
 
-
-def set_aside(record: Record, g: Number, gradients: Gradients) -> None:
-    """Note that `g` belongs to the slice that this record took."""
-    (x,) = record.sources
-    if x is not None and x in gradients:
-        if type(pending := gradients[x]) is not Pending:
-            pending = gradients[x] = Pending(pending, shape_of(x))
-        pending.keys.append(record.params["key"])
-        pending.pieces.append(g)
-
-
-def complete(g: Number) -> Number:
-    """A gradient with any pieces that were set aside put in their places."""
-    if type(g) is not Pending:
-        return g
-    pieces = assemble(*g.pieces, keys=tuple(g.keys), shape=g.shape)
-    return pieces if g.whole is NOTHING else g.whole + pieces
+    def put_together(self) -> Number:
+        """The gradient as one array."""
+        pieces = assemble(*self.pieces, keys=tuple(self.keys), shape=self.shape)
+        return pieces if self.whole is NOTHING else self.whole + pieces

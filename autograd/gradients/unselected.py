@@ -7,35 +7,36 @@ A NaN that survives this is a gradient that cannot be computed.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
+
+from numpy import ndarray
 
 from ..mode import mode
 from ..node import Node, Record, data_of, is_tracked
 from ..op import Op
-from ..operands import Number, Operand, Params, quiet, shape_of
+from ..operands import Number, Operand, Params, shape_of
 from ..ops import logic, reductions
 from ..ops.indexing import getitem
 from .basics import Gradients, Reader
 from .marked import CARRIERS, Marked, carried, constant, live_after, marked, unmarked
 
 
-def any_nan(gradients: Sequence[Number]) -> bool:
+def any_nan(gradients: Iterable[Number]) -> bool:
     """Whether these gradients may hold a NaN."""
     totals = []
     for g in gradients:
         if type(g) is float:
             if g != g:
                 return True
-        elif isinstance(g := data_of(g), Operand):
+        elif type(g) is not ndarray and isinstance(g := data_of(g), Operand):
             totals.append(reductions.sum(g) if shape_of(g) else g)
         elif logic.has_nan(g):
             return True
     return bool(totals) and _any_nan_when_traced(totals)
 
 
-@quiet
 def _any_nan_when_traced(totals: list[Number]) -> bool:
     """Each question becomes a guard of the compiled function, so ask as few as possible."""
     if not getattr(mode.tracer, "has_met_nan", False):
@@ -48,7 +49,6 @@ def _any_nan_when_traced(totals: list[Number]) -> bool:
     return True
 
 
-@quiet
 def leave_out(
     chain_rule: Callable[[Gradients, Reader], Gradients],
     order: Sequence[Node],
@@ -128,6 +128,7 @@ class _FlatWhere(Op):
         inputs: Sequence[Number],
         params: Params,
         wanted: Sequence[Any],
+        work: Any = None,
     ) -> list[Number]:
         flowing = logic.equal(self._fixed & logic.equal(g, 0), False)
-        return self._op.pullback(g * flowing, out, inputs, params, wanted)
+        return self._op.pullback(g * flowing, out, inputs, params, wanted, work)

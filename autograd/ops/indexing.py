@@ -71,6 +71,9 @@ scatter: Op = Variadic(
 )
 
 
+_PLAIN_BOUNDS = {int, type(None)}
+
+
 def index(x: Number, key: Any) -> Number:
     """x[key], for any key that NumPy takes."""
     if type(key) is int:
@@ -82,7 +85,9 @@ def index(x: Number, key: Any) -> Number:
             parts.append(part)
         elif isinstance(part, slice):
             bounds = (part.start, part.stop, part.step)
-            parts.append(slice(*[b if b is None else operator.index(b) for b in bounds]))
+            if not _PLAIN_BOUNDS.issuperset(map(type, bounds)):
+                part = slice(*[b if b is None else operator.index(b) for b in bounds])
+            parts.append(part)
         elif issubclass(type(part), (int, np.integer)) and not isinstance(part, bool):
             parts.append(int(part))
         else:

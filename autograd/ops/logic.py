@@ -6,7 +6,7 @@ import operator
 import numpy as np
 
 from ..op import Formula, Op
-from ..operands import Number, Operand, shape_of
+from ..operands import Number, shape_of
 
 
 def _op(name: str, scalar: Formula | None = None, symbol: str | None = None) -> Op:
@@ -30,7 +30,7 @@ sign = _op("sign", lambda x: float((x > 0) - (x < 0)) if x == x else x)
 # a > b, or either is NaN. Rules select with it: a NaN that an op passed on keeps its gradient.
 exceeds = Op(
     "exceeds",
-    lambda a, b: invert(a <= b),
+    lambda a, b: ~(a <= b),
     scalar=lambda a, b: not a <= b,
     symbol=">",
     elementwise=True,
@@ -55,7 +55,7 @@ def isfinite(x: Number) -> Number:
 
 def has_nan(x: Number) -> bool:
     """Whether any entry is NaN. Under `jit`, asking is a guard."""
-    if isinstance(x, Operand):
-        return bool(isnan(x).any() if shape_of(x) else isnan(x))
-    flat = x.ravel("K") if type(x) is np.ndarray and not x.flags.c_contiguous else x
-    return math.isnan(np.vdot(flat, flat))  # a sum of squares is the quickest pass there is
+    if type(x) is np.ndarray:
+        flat = x.ravel("K")
+        return math.isnan(flat.dot(flat))  # a sum of squares is the quickest pass there is
+    return bool(isnan(x).any() if shape_of(x) else isnan(x))

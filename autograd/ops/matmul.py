@@ -8,7 +8,7 @@ import numpy as np
 from ..op import Op
 from ..operands import Number, as_operand, shape_of
 from .elementwise import multiply, unchanged
-from .shapes import reshape, swapaxes
+from .shapes import reshape
 from .variadic import Variadic
 
 
@@ -17,7 +17,7 @@ def _left_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
         return g[..., None] * b
     if a.ndim == 1:
         return (b @ g[..., None])[..., 0]
-    return _product(g, b.T) if b.ndim == 2 else g @ swapaxes(b, -1, -2)
+    return _product(g, b.T) if b.ndim == 2 else g @ b.mT
 
 
 def _right_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
@@ -27,13 +27,16 @@ def _right_rule(g: Number, out: Number, a: Number, b: Number) -> Number:
         return (g[..., None, :] @ a)[..., 0, :]
     if b.ndim == 2:  # one product over the whole batch, not one for each matrix of it
         return _product(_rows(a).T, _rows(g))
-    return swapaxes(a, -1, -2) @ g
+    return a.mT @ g
 
 
 def _product(a: Number, b: Number) -> Number:
-    """a @ b. For small matrices, `dot` gets to the same BLAS call a microsecond sooner."""
-    small = type(a) is type(b) is np.ndarray and a.ndim == 2 and a.size + b.size < 8192
-    return a.dot(b) if small else a @ b
+    """a @ b for a matrix b, by the quickest way to BLAS."""
+    if type(a) is not np.ndarray or type(b) is not np.ndarray:
+        return a @ b
+    if a.ndim > 2:  # NumPy would make one call for each matrix of the batch
+        return _product(_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+    return a.dot(b) if a.ndim == 2 and a.size + b.size < 8192 else a @ b
 
 
 def _rows(x: Number) -> Number:

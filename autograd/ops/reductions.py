@@ -16,7 +16,9 @@ from .logic import constant, equal, isnan
 from .shapes import broadcast_op, reshape_op
 
 Axis = int | Sequence[int] | None
-SHORT = 32  # NumPy starts its loop anew for each row, which costs more than a row this short
+SHORT = 48  # NumPy starts its loop anew for each row, which costs more than a row this short
+BLAS_SUM = 512  # BLAS sums rows several times as fast, and up to this length loses no more digits
+BLAS_COLUMN = 256  # the same for columns, whose terms it adds one after another
 
 
 @lru_cache(maxsize=256)
@@ -27,12 +29,16 @@ def _ones(length: int, dtype: np.dtype[Any]) -> Array:
 def _sum(x: Number, axis: Shape, keepdims: Any) -> Number:
     if type(x) is not np.ndarray or x.dtype.kind != "f":
         return np.add.reduce(x, axis, keepdims=keepdims)
-    if x.ndim > 1 and axis == (x.ndim - 1,) and 0 < (width := x.shape[-1]) <= SHORT:
-        rows = x if x.ndim == 2 else x.reshape(-1, width)
-        return rows.dot(_ones(width, x.dtype)).reshape(x.shape[:-1] + (1,) * keepdims)
-    if axis == (0,) and x.ndim <= 2 and len(x) <= 128:
-        total = _ones(len(x), x.dtype).dot(x)
-        return total[None] if keepdims else total
+    shape, n = x.shape, len(axis)
+    if 0 < n < len(shape) and x.size:
+        if axis[0] == len(shape) - 1 and shape[-1] <= BLAS_SUM:  # along rows
+            rows = x if len(shape) == 2 else x.reshape(-1, shape[-1])
+            return rows.dot(_ones(shape[-1], x.dtype)).reshape(shape[:-1] + (1,) * keepdims)
+        if axis[-1] == n - 1 and (height := math.prod(shape[:n])) <= BLAS_COLUMN:  # down columns
+            if len(shape) == 2 and not keepdims:
+                return _ones(height, x.dtype).dot(x)
+            total = _ones(height, x.dtype).dot(x.reshape(height, -1))
+            return total.reshape((1,) * (n * keepdims) + shape[n:])
     if len(axis) == x.ndim and x.flags.c_contiguous:
         return np.add.reduce(x, axis, keepdims=keepdims)
     # NumPy sums pairwise only along the axis that is contiguous in memory. Elsewhere its error
@@ -53,14 +59,15 @@ def _sum(x: Number, axis: Shape, keepdims: Any) -> Number:
 
 def _extreme(name: str, ufunc: Any, locate: Any) -> Op:
     def forward(x: Number, axis: Shape, keepdims: bool) -> Number:
-        if axis != (1,) or x.ndim != 2 or not x.size:
-            return ufunc.reduce(x, axis, keepdims=keepdims)
+        if not shape_of(x) or axis != (x.ndim - 1,) or x.size < 256:
+            return ufunc.reduce(x, axis, None, None, keepdims)
         # Along rows, NumPy finds where the best entry is sooner than it finds what it is.
-        if x.shape[1] <= SHORT and len(x) > 2 * SHORT:
-            best = ufunc.reduce(x.T.copy())[:, None]
+        rows = x.reshape(-1, x.shape[-1])
+        if rows.shape[1] <= SHORT and len(rows) > 2 * SHORT:
+            best = ufunc.reduce(rows.T.copy())
         else:
-            best = pick.forward(x, locate(x, 1, keepdims=True))
-        return best if keepdims else best[:, 0]
+            best = pick.forward(rows, locate(rows, 1, keepdims=True))
+        return best.reshape(x.shape[:-1] + (1,) * keepdims)
 
     def rule(g: Number, out: Number, x: Number, axis: Shape, keepdims: bool) -> Number:
         winners = equal(x, _keep(out, x, axis)) | isnan(x)  # a NaN is what the op passed on
@@ -81,20 +88,20 @@ def _spread(g: Number, x: Number, axis: Shape) -> Number:
 
 
 def _count(x: Number, axis: Shape, ddof: int = 0) -> int:
-    count = math.prod(shape_of(x)[a] for a in axis)
+    count = math.prod(map(shape_of(x).__getitem__, axis))
     return count - ddof if count > ddof else 0
 
 
-def _deviations(x: Number, axis: Shape) -> Number:
+def deviations(x: Number, axis: Shape) -> Number:
     # Measured from one of the entries first, so that equal entries deviate by exactly 0.
     x = as_float(x)
     if shape_of(x):
-        x = x - x[tuple(slice(1 if a in axis else None) for a in range(x.ndim))]
-    return x - mean_op(x, axis=axis, keepdims=True)
+        x = x - x[tuple([slice(1 if a in axis else None) for a in range(x.ndim)])]
+    return x - mean_op.forward(x, axis, True)
 
 
 def _variance(x: Number, axis: Shape, keepdims: bool, ddof: int) -> Number:
-    d = _deviations(x, axis)
+    d = deviations(x, axis)
     return sum_op(d * d, axis=axis, keepdims=keepdims) / _count(x, axis, ddof)
 
 
@@ -132,17 +139,17 @@ var_op = Op(
     "var",
     _variance,
     lambda g, out, x, axis, keepdims, ddof: (
-        _keep(2 * g / _count(x, axis, ddof), x, axis) * _deviations(x, axis)
+        _keep(2 * g / _count(x, axis, ddof), x, axis) * deviations(x, axis)
     ),
     kind="derived",
 )
 std_op = Op(
     "std",
     lambda x, axis, keepdims, ddof: _root_of_squares(
-        _deviations(x, axis), axis, keepdims, _count(x, axis, ddof)
+        deviations(x, axis), axis, keepdims, _count(x, axis, ddof)
     ),
     lambda g, out, x, axis, keepdims, ddof: _root_rule(
-        g / _count(x, axis, ddof), out, _deviations(x, axis), axis
+        g / _count(x, axis, ddof), out, deviations(x, axis), axis
     ),
     kind="derived",
 )
@@ -154,8 +161,10 @@ norm_op = Op(
 )
 
 
-def _reduce(op: Op, x: Number, axis: Axis, keepdims: bool, **params: Any) -> Number:
-    x = x if type(x) is np.ndarray else as_operand(x, op.name)
+def over_axes(op: Op, x: Number, axis: Axis, keepdims: bool, **params: Any) -> Number:
+    """Apply an op that takes `axis` as a sorted tuple, given it as users write it."""
+    plain = type(x) is np.ndarray and x.dtype.kind == "f"
+    x = x if plain else as_operand(x, op.name)
     if keepdims not in (False, True):  # NumPy has `dtype` in this place
         raise TypeError(f"{op.name}: keepdims must be True or False, got {keepdims!r}")
     ndim = getattr(x, "ndim", 0)
@@ -165,37 +174,39 @@ def _reduce(op: Op, x: Number, axis: Axis, keepdims: bool, **params: Any) -> Num
         axes = (normalize_axis_index(axis, ndim, op.name),)
     else:
         axes = tuple(sorted(normalize_axis_tuple(axis, ndim, op.name)))
+    if plain and op.kind == "primitive":  # as inside a fused op, where nothing is left to decide
+        return op.forward(x, axes, bool(keepdims))
     return op(x, axis=axes, keepdims=bool(keepdims), **params)
 
 
 def sum(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """The sum over the given axes, or over all. It is pairwise along every axis."""
-    return _reduce(sum_op, x, axis, keepdims)
+    return over_axes(sum_op, x, axis, keepdims)
 
 
 def mean(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """The mean over the given axes, or over all."""
-    return _reduce(mean_op, x, axis, keepdims)
+    return over_axes(mean_op, x, axis, keepdims)
 
 
 def max(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """The largest entry over the given axes, or over all. Ties split the gradient evenly."""
-    return _reduce(max_op, x, axis, keepdims)
+    return over_axes(max_op, x, axis, keepdims)
 
 
 def min(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """The smallest entry over the given axes, or over all. Ties split the gradient evenly."""
-    return _reduce(min_op, x, axis, keepdims)
+    return over_axes(min_op, x, axis, keepdims)
 
 
 def var(x: Number, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Number:
     """The variance, divided by N - ddof."""
-    return _reduce(var_op, x, axis, keepdims, ddof=ddof)
+    return over_axes(var_op, x, axis, keepdims, ddof=ddof)
 
 
 def std(x: Number, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Number:
     """The standard deviation. Where it is 0, so is its gradient."""
-    return _reduce(std_op, x, axis, keepdims, ddof=ddof)
+    return over_axes(std_op, x, axis, keepdims, ddof=ddof)
 
 
 def norm(x: Number, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Number:
@@ -203,7 +214,7 @@ def norm(x: Number, ord: Any = None, axis: Axis = None, keepdims: bool = False) 
     x = as_float(as_operand(x, "norm"))
     of_vectors = (len(shape_of(x)) if axis is None else np.size(axis)) == 1
     if ord is None or ord == (2 if of_vectors else "fro"):
-        return _reduce(norm_op, x, axis, keepdims)
+        return over_axes(norm_op, x, axis, keepdims)
     if not of_vectors or ord not in (1, math.inf, -math.inf):
         raise ValueError(f"norm: no gradient rule for ord={ord!r} on shape {shape_of(x)}")
     return {1: sum, math.inf: max, -math.inf: min}[ord](absolute(x), axis, keepdims)
@@ -211,9 +222,10 @@ def norm(x: Number, ord: Any = None, axis: Axis = None, keepdims: bool = False) 
 
 def largest(x: Number, axis: Axis) -> Number:
     """The maximum as a constant, ready to be subtracted from x. That of no entries is -inf."""
+    x = x if type(x) is np.ndarray else constant(x)
     if 0 in shape_of(x):
-        return sum(constant(x), axis, keepdims=True) - math.inf
-    return max(constant(x), axis, keepdims=True)
+        return sum(x, axis, keepdims=True) - math.inf
+    return over_axes(max_op, x, axis, True)
 
 
 def argmax(x: Number, axis: int | None = None, keepdims: bool = False) -> Number:

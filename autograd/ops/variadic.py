@@ -24,5 +24,7 @@ class Variadic(Op):
         inputs: Sequence[Number],
         params: Params,
         wanted: Sequence[Any],
+        work: Any = None,
     ) -> list[Number]:
-        return list(self._rule(g, out, *inputs, **params))
+        parts = self._rule(g, out, *inputs, **params)
+        return [None if want is None else part for part, want in zip(parts, wanted, strict=True)]

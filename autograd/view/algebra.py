@@ -23,7 +23,7 @@ Product = frozenset[tuple[str, int]]  # the key of each factor, and its power
 Sum = dict[Product, Fraction]  # each product, and its coefficient
 ONE: Sum = {frozenset(): Fraction(1)}
 
-# A fused rule compares with a number only to choose between equal forms: take the ordinary case.
+# A fused rule compares numbers only to choose between equal forms: take the ordinary case.
 ORDINARY = {logic.greater: {}, logic.not_equal: ONE}
 
 
@@ -58,12 +58,14 @@ class _Algebra:
             return _scaled(self.expand(args[0]), -1)
         if op is ew.multiply:
             return self.times(*map(self.expand, args))
+        if op is ew.divide and args[0].op is ew.exp and args[1].key == (1 + args[0]).key:
+            return self.factor(sigmoid_op(self.tidied(args[0].args[0])))
         if op is ew.divide:
             below = self.expand(args[1])
             ((product, size),) = (below if len(below) == 1 else self.factor(args[1])).items()
             inverse = {frozenset((key, -power) for key, power in product): 1 / size}
             return self.times(self.expand(args[0]), inverse)
-        if op in ORDINARY and args[1].literal is not None:
+        if op in ORDINARY:
             return ORDINARY[op]
         if op is ew.where and (condition := self.expand(args[0])) in ({}, ONE):
             return self.expand(args[1 if condition else 2])
@@ -194,6 +196,7 @@ class _Algebra:
     def _product(self, product: Product) -> Term:
         powers = dict(product)
         parts = [f ** powers[key] for key, f in self.factors.items() if key in powers]
+        parts.sort(key=lambda part: part.op is reductions.sum_op)  # Σt q would read as Σ(t q)
         return reduce(operator.mul, parts, Term(1.0))
 
 

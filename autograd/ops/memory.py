@@ -1,14 +1,13 @@
-"""Spares large plain arrays the trips to memory that a formula's temporaries would cost."""
+"""Spares plain arrays the trips to memory that a formula's temporaries would cost."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from ..op import Formula, Op
-from ..operands import Number, Operand
+from ..op import Op
+from ..operands import Array, Number, Operand, shape_of
 from .elementwise import where
-
-BLOCK = 1 << 15  # entries
 
 
 @cache
@@ -23,34 +22,33 @@ def keep_freed_memory() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-def by_rows(formula: Formula, x: Number, *others: Number) -> Number:
-    """`formula(x, *others)`, whose rows depend on the same rows of the inputs alone.
-
-    The result has x's shape and dtype, and the others broadcast against x.
-    """
-    if (
-        type(x) is not np.ndarray
-        or x.size < 2 * BLOCK
-        or any(isinstance(y, Operand) for y in others)
-    ):
-        return formula(x, *others)
-    out = np.empty(x.shape, x.dtype)
-    step = max(1, BLOCK * len(x) // x.size)
-    for start in range(0, len(x), step):
-        rows = slice(start, start + step)
-        parts = (y[rows] if np.ndim(y) == x.ndim and len(y) > 1 else y for y in others)
-        out[rows] = formula(x[rows], *parts)
-    return out
-
-
 def in_place(op: Op, x: Number) -> Number:
     """`op(x)`, for a temporary x: a plain array is reused for the result."""
     return op.forward(x, out=x) if type(x) is np.ndarray else op(x)
 
 
+class Places(NamedTuple):
+    """Where a plain mask is true. If that is seldom, filling these takes no pass over the array."""
+
+    flat: Array
+
+
+def places(mask: Number) -> Number:
+    """A mask in the form that suits `fill`."""
+    large = type(mask) is np.ndarray and mask.size > 4096
+    return Places(mask.ravel().nonzero()[0]) if large else mask
+
+
 def fill(x: Number, mask: Number, new: Number) -> Number:
     """`where(mask, new, x)`, for a temporary x: a plain array is changed in place."""
     if type(x) is not np.ndarray or isinstance(mask, Operand) or isinstance(new, Operand):
+        if type(mask) is Places:
+            mask = fill(np.zeros(x.shape, bool), mask, True)
         return where(mask, new, x)
-    np.copyto(x, new, where=mask)
+    if type(mask) is not Places:
+        np.copyto(x, new, where=mask)
+    elif shape_of(new) == (*x.shape[:-1], 1):
+        x.put(mask.flat, new.take(mask.flat // x.shape[-1]))
+    else:
+        x.put(mask.flat, np.broadcast_to(new, x.shape).flat[mask.flat] if shape_of(new) else new)
     return x

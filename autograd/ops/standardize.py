@@ -1,0 +1,54 @@
+"""(x - mean) / √(variance + eps) as one node: the heart of layer norm and batch norm."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..op import Op
+from ..operands import Number, Shape, dtype_of
+from .elementwise import as_float, astype, where
+from .reductions import Axis, deviations, mean_op, over_axes
+
+
+class Spread(NamedTuple):
+    """Both are in a unit that keeps their squares in range, and `unit` is usually 1."""
+
+    deviations: Number
+    root: Number  # √(variance + eps)
+    unit: Number
+
+
+def _mean(x: Number, axis: Shape) -> Number:
+    return mean_op.forward(x, axis, True)
+
+
+def _spread(x: Number, axis: Shape, eps: float, **_: bool) -> Spread:
+    d = deviations(x, axis)
+    square = _mean(d * d, axis) + eps
+    big = 2.0 ** (80 if dtype_of(d) == np.float32 else 640)
+    too_small, in_range = square < 1 / big, square < big
+    if (in_range & ~too_small).all():
+        return Spread(d, np.sqrt(square), 1.0)
+    unit = astype(where(too_small, 1 / big, where(in_range, 1.0, big)), dtype_of(d))
+    d = deviations(as_float(x) / unit, axis)
+    return Spread(d, np.sqrt(_mean(d * d, axis) + eps / unit / unit), unit)
+
+
+def _rule(g: Number, y: Number, x: Number, axis: Shape, work: Spread, **_: float) -> Number:
+    return (g - _mean(g, axis) - y * _mean(g * y, axis)) / (work.root * work.unit)
+
+
+standardize_op = Op(
+    "standardize",
+    lambda x, work, **_: work.deviations / work.root,
+    _rule,
+    work=_spread,
+    kind="derived",
+)
+
+
+def standardize(x: Number, axis: Axis = -1, eps: float = 1e-5) -> Number:
+    """(x - mean) / √(variance + eps) along `axis`. Equal entries give exactly 0, however large."""
+    if not eps >= 0:
+        raise ValueError(f"standardize: eps must be 0 or more, got {eps}")
+    return over_axes(standardize_op, x, axis, True, eps=float(eps))
