@@ -7,7 +7,7 @@ for our own losses. For a user's function we cannot, so we call it again, on all
 
 import math
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from .objective import Objective
 MOST_KEPT = 2**24  # predicted numbers that may be kept for that one call: 128 MB of float64
 
 
-class Batch(NamedTuple):
+@dataclass(slots=True)
+class Batch:
     """What is remembered of one batch."""
 
     rows: slice

@@ -43,8 +43,9 @@ class Module:
     """
 
     training = True
-    _buffer_names: tuple[str, ...] = ()
-    _frozen_tensors: frozenset[Leaf] = frozenset()  # which would otherwise pass for constants
+    # Few modules need these, and a compiled step checks each attribute that exists on every call.
+    _buffer_names: tuple[str, ...]
+    _frozen_tensors: frozenset[Leaf]  # which would otherwise pass for constants
 
     def __init__(self) -> None:
         self.training = True
@@ -64,7 +65,7 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
         # After `layer.weight *= 0.1`, the weight would be neither trained nor saved.
-        if name in self._buffer_names:
+        if name in _buffers_of(self):
             fits = isinstance(value, ag.Tensor)
         else:
             fits = not isinstance(old, Parameter) or _is_parameter(value)
@@ -90,8 +91,8 @@ class Module:
     def register_buffer(self, name: str, data: Number) -> None:
         """Add state that is saved with the parameters but not trained, as an untracked tensor."""
         setattr(self, name, None if data is None else ag.Tensor(data, requires_grad=False))
-        if name not in self._buffer_names:
-            self._buffer_names += (name,)
+        if name not in _buffers_of(self):
+            self._buffer_names = (*_buffers_of(self), name)
 
     def named_children(self) -> list[tuple[str, Module]]:
         """The modules that this one holds, with their names."""
@@ -192,12 +193,12 @@ class Module:
         return [
             (name, node)
             for name, node in find(vars(self).items(), Leaf)
-            if (_is_parameter(node) or node in self._frozen_tensors)
-            and name not in self._buffer_names
+            if (_is_parameter(node) or node in vars(self).get("_frozen_tensors", ()))
+            and name not in _buffers_of(self)
         ]
 
     def _buffers(self) -> list[tuple[str, Leaf]]:
-        buffers = [(name, getattr(self, name)) for name in self._buffer_names]
+        buffers = [(name, getattr(self, name)) for name in _buffers_of(self)]
         return [(name, buffer) for name, buffer in buffers if buffer is not None]
 
     def _state(self) -> dict[str, Leaf]:
@@ -213,6 +214,11 @@ class Module:
         for name, child in self._children():
             if child not in above:  # a child may refer back to its parent
                 yield from child._walk(f"{at}{name}.", above)
+
+
+def _buffers_of(module: Module) -> tuple[str, ...]:
+    names: tuple[str, ...] = vars(module).get("_buffer_names", ())
+    return names
 
 
 def _is_parameter(x: object) -> bool:

@@ -111,6 +111,8 @@ class Lanes:
             return self
         if dtype == BOOL:
             return self != 0  # type: ignore[no-any-return]
+        if have == BOOL and dtype.kind == "f":  # converting would wait for the register's last use
+            return self.select(self.code.constant(1, dtype, self.count), 0)
         wider = have == BOOL or dtype.itemsize > have.itemsize
         if have.kind == "f" and dtype.kind == "f":
             how = "fpext" if wider else "fptrunc"

@@ -15,10 +15,11 @@ from ..ops.elementwise import astype, clip, where
 from ..ops.matmul import matmul
 from . import arithmetic, views
 from .listing import Listing
-from .program import Instruction, copy, copy_of, dense, is_dense
+from .program import Instruction, Layout, copy, copy_of, dense, is_dense
 from .traced import Traced
 
 LARGE = 1 << 15  # entries; a loop this long no longer fits the fastest cache
+SHORT_ROW = 64  # entries
 SMALL_MATMUL = 1 << 22  # multiplications; above this, BLAS is worth the trip through Python
 VIEWS = {
     indexing.getitem: views.index,
@@ -74,6 +75,11 @@ def _reduction(fold: Op) -> Callable[..., Any]:
         if dtype.kind == "b":
             return None
         source = astype(x, dtype).instruction
+        short_rows = len(axis) == x.ndim > 1 and x.shape[-1] < SHORT_ROW
+        if short_rows and is_dense(
+            source.shape, source.layout.strides
+        ):  # one long row fills vectors
+            source, axis = builder.view(source, (x.size,), Layout(source.layout.offset, (1,))), (0,)
         axes = tuple(a for a in axis if source.shape[a] > 1)
         # A large total goes row by row first, so that threads can share the rows.
         split = source.size >= LARGE and len(axes) > 1 and axes[0] == 0

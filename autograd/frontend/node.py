@@ -39,7 +39,7 @@ class NodeMethods(Node):
 
     def item(self) -> Any:
         """The one number in this node, as a Python number."""
-        data = data_of(self)
+        data = self._kept()
         return data if type(data) is float else data.item()
 
     def detach(self) -> Self:

@@ -27,7 +27,10 @@ class Total(NamedTuple):
     total: Number
 
     def log(self, axis: Axis) -> Number:
-        """A dominant term is exactly 1, and log1p keeps the digits of the rest."""
+        """A dominant term is exactly 1, and log1p keeps the digits of the rest.
+
+        That takes the 1 for a constant, so this is for forward functions, and not for rules.
+        """
         rest = sum(self.others, axis, keepdims=True)
         return where(self.total - rest > DOMINANT, np.log1p(rest), np.log(self.total))
 

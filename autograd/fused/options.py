@@ -15,7 +15,13 @@ from ..ops.elementwise import times
 from ..ops.reductions import sum
 from ..ops.shapes import moveaxis
 from . import sigmoid_ops
-from .log_softmax_ops import Total, log_softmax, log_softmax_gradient, log_softmax_terms
+from .log_softmax_ops import (
+    Total,
+    log_softmax,
+    log_softmax_gradient,
+    log_softmax_op,
+    log_softmax_terms,
+)
 from .sigmoid_ops import sigmoid_op, softplus_op
 from .softmax_ops import Terms, gradient, losses, terms
 
@@ -34,7 +40,7 @@ def _binary_op(losses: Formula, *derivatives: Formula, work: Formula | None = No
     def rule_from(derivative: Formula) -> Formula:
         def rule(g: Number, out: Number, *inputs: Number, reduction: str, **work: Any) -> Number:
             count = math.prod(shape_of(inputs[0]))
-            return _share(g, reduction, count) * derivative(*inputs, **work)
+            return derivative(*inputs, **work) * _share(g, reduction, count)
 
         return rule
 
@@ -138,13 +144,18 @@ def _soft_rule(
     return moveaxis(log_softmax_gradient(upstream, work, -1), -1, options["axis"])
 
 
+def _soft_target_rule(
+    g: Number, out: Number, z: Number, t: Number, *count: Number, work: Total, **options: Any
+) -> Number:
+    log_q = log_softmax_op(moveaxis(z, options["axis"], -1), axis=-1)
+    return -_row_share(g, z, *count, **options) * log_q
+
+
 soft = Op(
     "cross_entropy",
     _soft,
     _soft_rule,
-    lambda g, out, z, t, *count, work, **options: (
-        -_row_share(g, z, *count, **options) * log_softmax(work, -1)
-    ),
+    _soft_target_rule,
     _count_rule,
     work=lambda z, *_, axis, reduction: log_softmax_terms(moveaxis(z, axis, -1), -1),
     kind="fused",
