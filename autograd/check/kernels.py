@@ -7,24 +7,11 @@ import numpy as np
 
 from ..op import Op
 from ..operands import Array, Number, Params, dtype_of
-from ..ops import elementwise as e, indexing, logic, reductions, shapes
+from ..ops import elementwise as e, logic, reductions
+from ..ops.carriers import MOVES, SCATTERS
 from ..ops.matmul import matmul
 from .precision import MOST, each, lift, note, now, rounded
 
-# Ops that only move entries, with the operands that hold them. The others are positions.
-MOVES: dict[Op, slice] = {
-    shapes.reshape_op: slice(1),
-    shapes.transpose_op: slice(1),
-    shapes.broadcast_op: slice(1),
-    shapes.concatenate_op: slice(None),
-    shapes.stack_op: slice(None),
-    indexing.getitem: slice(1),
-    indexing.gather: slice(1),
-    indexing.pick: slice(1),
-    indexing.replace: slice(0, 3, 2),
-}
-# Ops that add entries into an array of zeros.
-SCATTERS: dict[Op, slice] = {indexing.assemble: slice(None), indexing.scatter: slice(1)}
 REDUCTIONS = (reductions.sum_op, reductions.max_op, reductions.min_op)
 COMPARISONS = (
     logic.less, logic.less_equal, logic.greater, logic.greater_equal, logic.equal, logic.not_equal,

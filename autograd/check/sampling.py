@@ -15,8 +15,9 @@ import numpy as np
 from ..op import Op
 from ..operands import Array, Number, Params, Shape, quiet, shape_of
 from ..ops import elementwise as e, reductions
+from ..ops.carriers import MOVES, SCATTERS
 from ..ops.matmul import matmul
-from .kernels import MOVES, SCATTERS, WHOLE, compute, destinations, numeric
+from .kernels import WHOLE, compute, destinations, numeric
 from .precision import Unavailable, lift, now
 from .standins import StandIn, is_plain_float
 

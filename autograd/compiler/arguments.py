@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..frontend import slots
-from ..frontend.tracing import held, hold
+from ..frontend.node import impersonate, is_variable
+from ..frontend.tracing import held
 from ..node import Node
 from ..operands import as_operand
 from ..operands.tree import refill
@@ -153,20 +154,19 @@ class Arguments:
         if x in self.nodes:
             self._require(f"{name} is {self.nodes[x][1]}")
             return self.nodes[x][0]
-        twin: Node
+        twin: Node = x.detach()
         if isinstance(x, Tensor):
+            twin.requires_grad = x.requires_grad
             dtype = self._source.name(x.dtype)
             array = slots.field(name, "data")
             self._require(f"{array}.shape == {x.shape} and {array}.dtype == {dtype}")
             self._require(f"{slots.tracked(name)} is {x.requires_grad}")
-            twin = x.detach()
-            twin.requires_grad = x.requires_grad
             self.summary.append(f"Tensor of {x.dtype}{list(x.shape)}")
         else:
-            twin = Value(x.data) if x.requires_grad else x.detach()
+            twin = Value(x.data) if x.requires_grad else twin
             self.summary.append("Value")
-        hold(twin, "grad", held(x, "grad"))
-        twin.label = x.label
+        self._require(f"{slots.variable(name, x)} is {is_variable(x)}")  # which `-=` depends on
+        impersonate(twin, x)
         self.trace.arguments.add(twin)
         self.nodes[x] = twin, name
         return twin

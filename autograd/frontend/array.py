@@ -28,7 +28,7 @@ ONLY_OURS = 2  # references to an array that nobody else holds: our slot and get
 
 
 class HoldsArray(NodeMethods):
-    __slots__ = ("_own_grad", "_lent", "_tracked")
+    __slots__ = ("_lent", "_own_grad", "_tracked")
     _own_grad: Number  # the latest gradient that is known to be shared with no other node
     _lent: bool  # whether someone else may be able to change the data
     _tracked: bool

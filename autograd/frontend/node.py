@@ -13,11 +13,20 @@ from ..ops import elementwise as e
 from ..ops.matmul import matmul
 
 
+def is_variable(node: Node) -> bool:
+    """Whether this is a leaf that someone made, as against the result of an op.
+
+    Under `no_grad` results have no record. Yet `h += x` must not change them, or a model would
+    compute one thing in training and another in evaluation.
+    """
+    return node.op is None and not getattr(node, "_computed", False)
+
+
 def _update(op: Op) -> Callable[[Any, Number], Any]:
     """`leaf -= step` under `no_grad`. Anywhere else, Python goes on to `node = node - step`."""
 
     def method(self: Any, other: Number) -> Any:
-        if not switched or mode.recording or not mode.updating or not self._is_variable():
+        if not switched or mode.recording or not mode.updating or not is_variable(self):
             return NotImplemented
         self.data = op(self, other)
         return self
@@ -47,14 +56,6 @@ class NodeMethods(Node):
         leaf: Self = self.made_by(None, data_of(self))  # type: ignore[assignment]
         leaf._computed = False
         return leaf
-
-    def _is_variable(self) -> bool:
-        """Whether this is a leaf that someone made, as against the result of an op.
-
-        Under `no_grad` results have no record. Yet `h += x` must not change them, or a model
-        would compute one thing in training and another in evaluation.
-        """
-        return self.op is None and not getattr(self, "_computed", False)
 
     __iadd__, __isub__, __imul__ = _update(e.add), _update(e.subtract), _update(e.multiply)
     __itruediv__, __ipow__, __imatmul__ = _update(e.divide), _update(e.power), _update(matmul)
@@ -95,6 +96,11 @@ def refuse_to_leave_graph(x: Number, how: str) -> None:
             "function (ag.exp, ag.stack, ...) to keep the gradient, or .item() or .data "
             "for the plain numbers"
         )
+
+
+def impersonate(leaf: Any, node: Any) -> None:
+    """Give a leaf that holds `node`'s numbers its gradient, its label and its way with `-=` too."""
+    leaf._grad, leaf.label, leaf._computed = node._grad, node.label, not is_variable(node)
 
 
 def as_it_was(node: Any, value: Number) -> Number:

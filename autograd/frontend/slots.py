@@ -5,6 +5,7 @@ Each function takes the name of a variable that holds a node. `array.py` explain
 
 from sys import getrefcount
 
+from ..node import Node
 from ..operands import Array
 from .array import ONLY_OURS, HoldsArray
 
@@ -17,6 +18,15 @@ def field(node: str, name: str) -> str:
 def tracked(tensor: str) -> str:
     """Its `requires_grad`."""
     return f"{tensor}._tracked"
+
+
+def variable(node: str, like: Node) -> str:
+    """`is_variable` of a node that has the type of `like`."""
+    if isinstance(like, HoldsArray):
+        return f"(not {node}._computed)"
+    return (
+        f"({node}.op is None)" if like.requires_grad else f"(not getattr({node}, '_computed', 0))"
+    )
 
 
 def lent(tensor: str) -> str:

@@ -31,11 +31,12 @@ def pull(
 
     A cotangent of None counts as 0. `ends` are the nodes whose gradients are wanted.
     """
-    keep_freed_memory()
     seeds: Gradients = {}
     inside = set(order)
     for output, g in zip(outputs, cotangents, strict=True):
         if g is not None and is_tracked(output) and output in inside:
+            if hasattr(output, "dtype"):
+                keep_freed_memory()
             g = conform(g, output)
             seeds[output] = seeds[output] + g if output in seeds else g
     gradients = backpropagate(order, seeds, [node for node in ends if node in inside], read)

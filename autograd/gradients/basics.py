@@ -29,7 +29,8 @@ def seed(loss: Node, gradient: Number) -> Number:
     dtype = getattr(loss, "dtype", float)
     if gradient is None and dtype is float:
         return 1.0
-    keep_freed_memory()
+    if dtype is not float:
+        keep_freed_memory()
     shape = shape_of(loss)
     if gradient is None:
         if math.prod(shape) != 1:

@@ -22,24 +22,11 @@ from ..op import Op
 from ..operands import Number, Operand, Params, Shape, dtype_of, peek, shape_of
 from ..operands.kinds import call_foreign
 from ..ops import elementwise as e, indexing, logic, reductions, shapes
+from ..ops.carriers import MOVES, SCATTERS
 from ..ops.matmul import matmul
 
 # Ops that move entries about or add them up, with the operands that hold those entries.
-CARRIERS: dict[Op, slice] = {
-    shapes.reshape_op: slice(1),
-    shapes.transpose_op: slice(1),
-    shapes.broadcast_op: slice(1),
-    shapes.concatenate_op: slice(None),
-    shapes.stack_op: slice(None),
-    indexing.getitem: slice(1),
-    indexing.gather: slice(1),
-    indexing.pick: slice(1),
-    indexing.replace: slice(0, 3, 2),
-    indexing.assemble: slice(None),
-    indexing.scatter: slice(1),
-    reductions.sum_op: slice(1),
-    reductions.mean_op: slice(1),
-}
+CARRIERS = MOVES | SCATTERS | {reductions.sum_op: slice(1), reductions.mean_op: slice(1)}
 PRODUCTS = (e.multiply, e.times, e.absorb)
 SCALINGS = (e.divide, e.negative, e.cast, e.identity)  # of their first operand
 

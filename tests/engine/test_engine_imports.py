@@ -80,7 +80,7 @@ def test_no_module_is_in_an_import_cycle():
 
 def test_nn_uses_documented_names_alone():
     manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
-    documented = set(re.findall(r"(?:ag\.|`)(\w+)", manual))
+    documented = set(re.findall(r"(?:`?ag\.|`)(\w+)", manual))
     assert set(ag.__all__) <= documented
     assert set().union(*map(names_used, files("nn"))) <= {"nn", *ag.__all__}
 

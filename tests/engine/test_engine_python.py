@@ -75,6 +75,20 @@ def test_anywhere_else_it_makes_a_new_node(run, node):
     assert bias.item() == 1
 
 
+@each_node
+def test_an_argument_is_updated_only_if_it_is_a_leaf(run, node):
+    @run
+    @ag.no_grad()
+    def bump(x):
+        x += 1
+        return x * 1
+
+    untracked = node(1.0).detach()
+    arguments = [untracked * 1, untracked, node(1.0) * 1, node(1.0)]
+    assert [bump(x).item() for x in arguments] == [2, 2, 2, 2]
+    assert [x.item() for x in arguments] == [1, 2, 1, 2]
+
+
 def test_two_values_are_equal_only_if_they_are_one(run):
     a, b, c = Value(0.0), Value(0.0), Value(0.0)
     items = [a, b, c]
