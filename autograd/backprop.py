@@ -1,4 +1,10 @@
-"""The backward pass: the chain rule, applied once to each node, from the loss to the leaves."""
+"""The backward pass: the chain rule, applied once to each node, from the loss to the leaves.
+
+    backward -> backpropagate -> chain_rule -> for each node, pass_back -> the op's rules
+
+`gradients` maps each node to d loss / d node so far. Each starts as `NOTHING`, a zero that needs no
+array. `read` is None in an ordinary pass: a higher derivative uses it to hand the rules nodes.
+"""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -25,7 +31,7 @@ def backward(loss: Node, gradient: Number = None) -> None:
     order = topological_order([loss])
     leaves = [node for node in order if node.op is None]
     gradients = backpropagate(order, {loss: seed(loss, gradient)}, leaves)
-    if switched and deliver_to_tracer(gradients):
+    if switched and deliver_to_tracer(gradients):  # under `jit` or a check
         return
     for node, g in gradients.items():
         if g is not NOTHING:  # a leaf adds up all passes, and an inner node keeps the latest
@@ -35,7 +41,7 @@ def backward(loss: Node, gradient: Number = None) -> None:
 def backpropagate(
     order: list[Node], seeds: Gradients, leaves: Collection[Node], read: Reader | None = None
 ) -> Gradients:
-    """The gradient of each node in `order`."""
+    """The gradient of each node in `order`: one run of `chain_rule`, unless that meets a NaN."""
     gradients = chain_rule(order, seeds, read)
     # A NaN may have come from a branch that was not taken, as in where(x > 0, sqrt(x), 0) at -1.
     if unselected.any_nan(map(gradients.get, leaves)):
@@ -54,19 +60,20 @@ def chain_rule(order: list[Node], seeds: Gradients, read: Reader | None) -> Grad
 
 def pass_back(node: Node, gradients: Gradients, read: Reader | None) -> None:
     """One node's turn: add its contribution to the gradient of each of its sources."""
-    g, record = gradients[node], node.record
-    if type(g) is Slices:
+    g = gradients[node]
+    if type(g) is Slices:  # for speed, the gradients of x[0], x[1], ... were set aside until now
         g = gradients[node] = g.put_together()
-    if record is None or g is NOTHING:
+    if node.record is None or g is NOTHING:
         return
-    if read is not None:
-        record = read(node)
+    record = node.record if read is None else read(node)
     if record.op is getitem:
         return Slices.set_aside(record, g, gradients)
+
+    # The chain rule.
     sources: list[Any] = [source if source in gradients else None for source in record.sources]
     for i, part in enumerate(contributions(record, g, sources)):
         if part is not None:
-            # A node that is used twice gets the sum. Never +=: `add` gives both inputs one array.
+            # A node that is used twice gets the sum. Not +=, since nodes may share an array.
             total = gradients[sources[i]]
             gradients[sources[i]] = part if total is NOTHING else total + part
 
@@ -80,7 +87,7 @@ def contributions(record: Record, g: Number, sources: Sequence[Node | None]) -> 
         g, out, *values = as_numpy_floats([g, out, *values])
         parts = op.pullback(g, out, values, params, sources, work)
     for i, part in enumerate(parts):
-        if part is not None and not (type(part) is float is type(values[i])):
+        if part is not None and not (type(part) is float is type(values[i])):  # floats always fit
             parts[i] = conform(part, sources[i])
     return parts
 

@@ -1,9 +1,16 @@
 """Sigmoid, softmax and cross-entropy as graphs of primitives. The chain rule finds the gradients.
 
 With `stable=True` they shift by the maximum and stay in the log domain, and agree with `fused` to
-rounding. `stable=False` is the textbook's letter, kept so that you can watch it break.
+rounding. `stable=False` is the formula exactly as textbooks print it, kept so that you can watch
+it break.
 
 Given a list of `Value`s, each builds a graph of scalars: one node for every `exp` and every `+`.
+
+    @composed        converts the logits z, and makes the function's nodes one group in pictures
+    times(a, b)      a * b, with 0 * inf taken for its limit, 0
+    largest(z, axis) the maximum, as a constant
+    pick(z, y)       the entry of each row that its label names, as a column
+    targets          checks the targets and the options, and takes the mean
 """
 
 import math
@@ -129,12 +136,11 @@ def cross_entropy(
         z, y, "cross_entropy", axis, weight, ignore_index, label_smoothing
     )
     z = moveaxis(z, axis, -1)
-    if soft is not None:
+    if soft is not None:  # a probability for each class, in place of a label
         losses = -sum(times(soft, log_softmax(z, stable=stable)), -1)
-    else:
-        if stable:
-            losses = -pick(log_softmax(z), labels)
-        else:
-            losses = -log(pick(softmax(z, stable=False), labels))
-        losses = (losses if weights is None else times(weights, losses))[..., 0]
+        return targets.reduce(losses, reduction, count)
+    losses = (
+        -pick(log_softmax(z), labels) if stable else -log(pick(softmax(z, stable=False), labels))
+    )
+    losses = (losses if weights is None else times(weights, losses))[..., 0]
     return targets.reduce(losses, reduction, count)

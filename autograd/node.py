@@ -1,4 +1,8 @@
-"""What a node is, how an op on nodes is recorded, and topological order."""
+"""What a node is, how an op on nodes is recorded, and topological order.
+
+Here and in the next files, `switched` is false in an ordinary program. It is true while some thread
+is inside `no_grad`, `jit` or a check.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +32,9 @@ class Record(NamedTuple):
     work: Any = None
 
     def with_out(self, out: Number) -> Record:
-        return new_record((*self[:5], out, self.work))
+        return new_record(
+            (self.op, self.operands, self.sources, self.values, self.params, out, self.work)
+        )
 
 
 class Node(Operand):
@@ -55,13 +61,13 @@ class Node(Operand):
         for x in operands:
             source = None
             if isinstance(x, Node):
-                values.append(x._kept())
+                values.append(x._kept())  # its numbers, safe from later changes
                 if x._tracked:
                     source, tracked = x, True
             else:
-                values.append(keep(x))
+                values.append(keep(x))  # the same for a constant
             sources.append(source)
-        out, work = compute(op, values, params)
+        out, work = compute(op, values, params)  # runs `op.forward`
         record = new_record((op, operands, tuple(sources), tuple(values), params, out, work))
         return self._result(record, tracked and (not switched or mode.recording))
 
@@ -71,7 +77,7 @@ class Node(Operand):
     _result: Callable[..., Node]  # the node that holds a record's result
     _sources: Callable[[], Sequence[Node | None]]  # `record.sources`; for a leaf, no node
     _pass_back: Callable[..., None]  # one step of the backward pass: see backprop.py
-    made_by: Callable[..., Node]
+    made_by: Callable[..., Node]  # a new node, from a record and its numbers
 
 
 new_record = partial(tuple.__new__, Record)  # `Record(...)`, at half the cost

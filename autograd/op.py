@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from .operands import Number, Params
-from .operands.convert import sort_out
+from .operands.convert import classify
 from .operands.ieee import as_numpy_floats, quiet_context
 
 Formula = Callable[..., Number]
@@ -24,7 +24,7 @@ class Op:
 
     rules        None for an input with no gradient; none at all for an op such as a comparison
     scalar       a quicker forward function for Python floats
-    work         what the forward function and the rules share; they receive it as `work=`
+    work         computes what forward and rules share, as exp(-z) for σ; they get it as `work=`
     symbol       how the op is written between its inputs, if it is an operator
     elementwise  whether each entry of the result depends on the matching input entries alone
     kind         a "primitive" calls NumPy; the others are written in ops
@@ -51,10 +51,11 @@ class Op:
         self.__name__, self.__doc__, self.__module__ = name, doc, "autograd"
 
     def __call__(self, *operands: Number, **params: Any) -> Number:
+        """With a node among the operands, record the op. Otherwise just compute it."""
         if self.arity and len(operands) != self.arity:
             raise TypeError(f"{self.name}: got {len(operands)} inputs, but takes {self.arity}")
-        inputs, node, all_python = sort_out(operands, self.name)
-        if node is not None:  # it takes over, and records the op: see `Node._apply`
+        inputs, node, all_python = classify(operands, self.name)  # lists and the like become arrays
+        if node is not None:  # go on reading at `Node._apply`
             return self.context().run(node._apply, self, inputs, params)
         if all_python and self.scalar is not None:
             try:

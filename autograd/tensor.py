@@ -1,4 +1,9 @@
-"""`Tensor`: an array in the graph. One node stands for a whole layer, on a whole batch."""
+"""`Tensor`: an array in the graph. One node stands for a whole layer, on a whole batch.
+
+Its operators come from `ArrayMethods`, and each just calls an op: `a @ b` is `matmul(a, b)`, whose
+rules for matrices are `g @ b.T` and `a.T @ g` (ops/matmul.py). `HoldsArray` has
+`.data` and `.grad`.
+"""
 
 from __future__ import annotations
 
@@ -47,8 +52,8 @@ class Tensor(HoldsArray, ArrayMethods["Tensor"]):
     def _start(self, record: Record | None, data: Number) -> Tensor:
         self.birth, self.record, self._data = next(births), record, data
         self.op = None if record is None else record.op
-        self._tracked, self._computed, self._lent = record is not None, True, False
-        self._grad = self._own_grad = self.label = None
+        self._tracked, self._grad, self.label = record is not None, None, None
+        self._computed, self._lent, self._own_grad = True, False, None  # for `HoldsArray`
         return self
 
     @staticmethod

@@ -2,7 +2,8 @@
 
 A scalar graph has many nodes and little arithmetic, so its cost is all bookkeeping, and a `Record`
 for each `+` would double it. The result of an operator therefore keeps the record's fields in its
-own slots: `op`, its sources `_a` and `_b`, and their numbers `_x` and `_y`.
+own slots. For `a * b` those are the `op`, the nodes `_a` and `_b`, and `_x` and `_y`: the numbers
+that a and b held at the time. Any other op leaves a whole `Record`, as on a Tensor.
 """
 
 from __future__ import annotations
@@ -110,13 +111,13 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
         return (self._a, self._b) if self._record is None else self._record.sources
 
     def _pass_back(self, gradients: Gradients, read: Reader | None) -> None:
-        """`backprop.pass_back`, which for the result of an operator is just this."""
+        """`backprop.pass_back`, which for an operator on floats is just this. `NOTHING` adds as 0."""
         op: Any = self.op
         if op is None:
             return
         if self._record is not None or read is not None:
             backprop.pass_back(self, gradients, read)
-        elif self._y is None:
+        elif self._y is None:  # an op of one input
             gradients[self._a] += op.rules[0](gradients[self], self._data, self._x)
         else:
             g = gradients[self]
@@ -140,7 +141,7 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
         """The result of any op. With no record, it is not tracked."""
         node = _node(record and record.op, out, None, None, None, None)
         node._record = record
-        if record is None:
+        if record is None:  # so that the operators can tell by its type alone
             node.__class__, node._computed = Untracked, True
         return node
 

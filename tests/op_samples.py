@@ -120,6 +120,7 @@ add("abs_slope", lambda x: x * x * elementwise.abs_slope(x, x), lambda x: x * ab
 add("direction", reductions.direction, np.divide, M, Positive((3,)))
 add("complement", lambda z: complement(z, ag.exp(-z)), lambda z: special.expit(-z), M)
 add("mask-exceeds", lambda a, b: a * logic.exceeds(a, b) + b, lambda a, b: a * (a > b) + b, M, (3,))
+add("mask-matches", lambda x: x * logic.matches(x, x.max()), lambda x: x * (x == x.max()), M)
 add("absorb", lambda x: elementwise.absorb(x > 0, x), np.copy, M)
 
 MASK = np.array([[True, False, True], [False, False, True]])

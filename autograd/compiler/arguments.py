@@ -150,11 +150,11 @@ class Arguments:
         what = f"{array.dtype}{list(array.shape)}"
         return self._input(array, self.arrays, f"contiguous({name})", what)
 
-    def _node(self, x: Any, name: str) -> Node:
+    def _node(self, x: Any, name: str) -> Any:
         if x in self.nodes:
             self._require(f"{name} is {self.nodes[x][1]}")
             return self.nodes[x][0]
-        twin: Node = x.detach()
+        twin: Any = x.detach()
         if isinstance(x, Tensor):
             twin.requires_grad = x.requires_grad
             dtype = self._source.name(x.dtype)

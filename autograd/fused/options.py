@@ -52,7 +52,7 @@ binary = _binary_op(
     lambda z, t, work: sigmoid_ops.losses(z, work),
     lambda z, t, work: sigmoid_ops.gradient(work),
     lambda z, t, work: -z,
-    work=lambda z, t, reduction: sigmoid_ops.fold(z, t),
+    work=lambda z, t, reduction: sigmoid_ops.parts(z, t),
 )
 
 

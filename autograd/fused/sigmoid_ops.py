@@ -1,4 +1,8 @@
-"""The sigmoid σ(z) = 1 / (1 + exp(-z)) and binary cross-entropy. z is a logit, t its target."""
+"""The sigmoid σ(z) = 1 / (1 + exp(-z)) and binary cross-entropy. z is a logit, t its target.
+
+`ag.binary_cross_entropy_with_logits` is one node, made in options.py. Its forward function is the
+mean of `losses`, and its rule is `gradient` times g / N.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -19,32 +23,32 @@ def textbook_gradient(z: Number, t: Number) -> Number:
     return sigmoid_op(z) - t
 
 
-class Fold(NamedTuple):
+class Parts(NamedTuple):
     """σ(z), measured from the nearer of 0 and 1: it is `nearer + side * e / (1 + e)`."""
 
-    miss: Number  # nearer - t
+    nearer_minus_t: Number
     side: Number  # -1 if σ is nearer to 1, and +1 if it is nearer to 0
     e: Number  # exp(-|z|), which cannot overflow
 
 
-def fold(z: Number, t: Number) -> Fold:
+def parts(z: Number, t: Number) -> Parts:
     nearer = in_type_of(z > 0, z)
     side = 1 - 2 * nearer
-    return Fold(nearer - t, side, in_place(exp, side * z))
+    return Parts(nearer - t, side, in_place(exp, side * z))
 
 
-def gradient(fold: Fold) -> Number:
+def gradient(parts: Parts) -> Number:
     """The same σ - t, arranged so that nothing cancels. This is the form that runs.
 
     In floats σ(40) is exactly 1, so for t = 1 the textbook's form gives 0 in place of -4e-18.
     Subtracting t from the 1 first, and then the small remainder, keeps those digits.
     """
-    return fold.miss + fold.side * (fold.e / (1 + fold.e))
+    return parts.nearer_minus_t + parts.side * (parts.e / (1 + parts.e))
 
 
-def losses(z: Number, fold: Fold) -> Number:
-    """The loss is log(1 + exp(z)) - t z, which is this."""
-    return log1p(fold.e) + times(fold.miss, z)  # `times` takes 0 * inf for its limit, 0
+def losses(z: Number, parts: Parts) -> Number:
+    """The loss is log(1 + exp(z)) - t z, and log(1 + exp(z)) is log(1 + e) + nearer z."""
+    return log1p(parts.e) + times(parts.nearer_minus_t, z)
 
 
 # Each op is its forward function, then its rule. `work` is exp(-z), computed once for both.
@@ -55,12 +59,12 @@ sigmoid_op: Op = Fused(
     work=lambda z: in_place(exp, -z),
 )
 
-# 1 - σ(z) without the subtraction, given e = exp(-z).
+# 1 - σ(z) without the subtraction, given exp(-z).
 complement: Op = Fused(
     "complement",
-    lambda z, e: 1 / (1 + divide(1, e)),
-    lambda g, out, z, e: -g * out * sigmoid_op(z),
-    None,  # e only saves time: the rule for z is the whole derivative
+    lambda z, exp_minus_z: 1 / (1 + divide(1, exp_minus_z)),
+    lambda g, out, z, exp_minus_z: -g * out * sigmoid_op(z),
+    None,  # that input only saves time: the rule for z is the whole derivative
 )
 
 # log(1 + exp(z)), and log σ(z)

@@ -1,6 +1,9 @@
 """Softmax, q = exp(z) / Σ exp(z), and cross-entropy. z holds logits, y each row's true class.
 
 Softmax is the same for z minus any constant. Subtracting the largest logit keeps exp in range.
+
+`ag.cross_entropy` is one node, made in options.py. It computes `terms` once. Its forward function
+is the mean of `losses`, and its rule is `gradient`, given g / N.
 """
 
 from typing import NamedTuple
@@ -34,7 +37,7 @@ class Terms(NamedTuple):
 def terms(z: Number, y: Number) -> Terms:
     shifted = z - largest(z, -1)
     true_logit = pick(shifted, y)
-    others = overwrite(in_place(exp, shifted), y, 0.0)
+    others = overwrite(in_place(exp, shifted), y, 0.0)  # exp(shifted), then 0 at each row's y
     return Terms(true_logit, others, sum(others, -1, keepdims=True))
 
 
@@ -55,12 +58,12 @@ def losses(terms: Terms) -> Number:
 
 # Softmax on its own. Its gradient also sums to 0 along each row.
 
-DOMINANT = 0.6  # only one class can have a q above this, and only its entry can cancel
+DOMINANT = 0.6  # well over half: one class at most has such a q, and only its entry can cancel
 
 
 def balanced(gradient: Number, dominant: Number, axis: Axis) -> Number:
-    """The textbook's gradient, with a dominant class's entry as minus the sum of the others."""
-    others = fill(gradient, dominant, 0.0)
+    """The same gradient, with a dominant class's entry as minus the sum of the others."""
+    others = fill(gradient, dominant, 0.0)  # 0 where the mask holds
     return fill(others, dominant, -sum(others, axis, keepdims=True))
 
 
@@ -71,7 +74,8 @@ def _softmax(z: Number, axis: Axis) -> Number:
 
 
 def _softmax_rule(g: Number, q: Number, z: Number, axis: Axis) -> Number:
-    return balanced(q * (g - sum(g * q, axis, keepdims=True)), places(q > DOMINANT), axis)
+    gradient = q * (g - sum(g * q, axis, keepdims=True))  # g times the Jacobian, qᵢ (δᵢⱼ - qⱼ)
+    return balanced(gradient, places(q > DOMINANT), axis)
 
 
 softmax_op: Op = Op("softmax", _softmax, _softmax_rule, kind="fused")

@@ -9,7 +9,7 @@ from numpy import ndarray
 from .kinds import PYTHON_NUMBERS, Number, Operand, peek, shape_of
 
 
-def sort_out(
+def classify(
     operands: Sequence[Number], name: str
 ) -> tuple[Sequence[Number], Operand | None, bool]:
     """The operands converted; the one that takes over, if any; whether all are Python numbers."""
@@ -24,7 +24,7 @@ def sort_out(
                 if handler is None or x._rank > handler._rank:
                     handler = x
             elif as_operand(x, name) is not x:
-                return sort_out([as_operand(x, name) for x in operands], name)
+                return classify([as_operand(x, name) for x in operands], name)
     return operands, handler, all_python
 
 

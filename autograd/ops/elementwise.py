@@ -13,7 +13,7 @@ import numpy as np
 
 from ..op import Op
 from ..operands import PYTHON_NUMBERS, Number, Operand, dtype_of
-from .logic import equal, exceeds, has_nan, isnan, not_equal, sign
+from .logic import equal, exceeds, has_nan, isnan, matches, not_equal, sign
 
 Elementwise = partial(Op, elementwise=True)
 
@@ -210,7 +210,7 @@ where: Op = Elementwise(
 _clip = Elementwise(
     "clip",
     lambda x, low, high: minimum(maximum(x, low), high),
-    lambda g, out, x, low, high: g * (equal(out, x) | isnan(out)),
+    lambda g, out, x, low, high: g * matches(out, x),
     lambda g, out, x, low, high: g * (exceeds(low, x) & (low <= high)),
     lambda g, out, x, low, high: g * (not_equal(out, x) & (exceeds(x, high) | (low > high))),
     kind="derived",

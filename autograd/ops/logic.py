@@ -37,6 +37,11 @@ exceeds = Op(
     kind="derived",
 )
 
+# Likewise: a = b, or a is NaN.
+matches = Op(
+    "matches", lambda a, b: equal(a, b) | isnan(a), symbol="==", elementwise=True, kind="derived"
+)
+
 # The same numbers, cut off from the graph.
 constant = Op("constant", lambda x: x, elementwise=True, kind="derived")
 

@@ -12,7 +12,7 @@ from ..op import Op
 from ..operands import Array, Number, Shape, as_operand, dtype_of, shape_of
 from .elementwise import Elementwise, absolute, absorb, as_float, astype, divide, sqrt, where
 from .indexing import pick
-from .logic import constant, equal, isnan
+from .logic import constant, matches
 from .shapes import broadcast_op, reshape_op
 
 Axis = int | Sequence[int] | None
@@ -70,9 +70,9 @@ def _extreme(name: str, ufunc: Any, locate: Any) -> Op:
         return best.reshape(x.shape[:-1] + (1,) * keepdims)
 
     def rule(g: Number, out: Number, x: Number, axis: Shape, keepdims: bool) -> Number:
-        winners = equal(x, _keep(out, x, axis)) | isnan(x)  # a NaN is what the op passed on
+        winners = matches(x, _keep(out, x, axis))
         ties = sum_op(astype(winners, dtype_of(x)), axis=axis, keepdims=True)
-        return _keep(g, x, axis) / ties * winners
+        return winners * (_keep(g, x, axis) / ties)
 
     return Op(name, forward, rule)
 

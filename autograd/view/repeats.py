@@ -1,6 +1,7 @@
 """Finds what repeats in a graph. Each way gives every vertex a class, and a class is one card."""
 
 from collections.abc import Hashable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from ..operands import shape_of
@@ -119,8 +120,10 @@ class Repeats:
         graph = self.graph
         numbering = Numbering()
         classes, heads = [], []
+        ops_before = [0, *accumulate(record is not None for record in graph.records)]
         for i, record in enumerate(graph.records):
-            run = (i if record or i == graph.last else graph.users[i][0]) * STRETCHES // len(graph)
+            at = i if record or i == graph.last else graph.users[i][0]
+            run = ops_before[at] * STRETCHES // max(ops_before[-1], 1)
             classes.append(numbering[run, record is None and graph.role(i)])
             heads.append(i if record is None else len(graph) + run)
         return Rolling("stretches", classes, heads)
