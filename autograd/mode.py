@@ -47,7 +47,7 @@ def no_grad(*, in_place: bool = True) -> Iterator[None]:
     Inside, `p -= step` updates a leaf. With `in_place=False` it makes a new node, as it does
     outside.
     """
-    with switch(recording=False, updating=in_place):
+    with switch(recording=False, updating=bool(in_place)):
         yield
 
 

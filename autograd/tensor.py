@@ -14,6 +14,7 @@ import numpy as np
 
 from . import backprop
 from .frontend.array import HoldsArray, own_array, result_as_array
+from .frontend.node import pickled
 from .frontend.operators import ArrayMethods
 from .mode import switched
 from .node import Node, Record, births
@@ -81,5 +82,4 @@ class Tensor(HoldsArray, ArrayMethods["Tensor"]):
     _pass_back = backprop.pass_back
 
     def __reduce__(self) -> tuple[Any, ...]:
-        grad = None if self._grad is None else np.array(self._grad)
-        return Tensor, (self._data, self._tracked, None, self.label), (None, {"_grad": grad})
+        return pickled(self, Tensor, self._data, self._tracked, None, self.label)

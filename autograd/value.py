@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from . import backprop
+from .frontend.node import pickled
 from .frontend.number import HoldsNumber, as_number, result_as_number
 from .frontend.operators import Arithmetic, Operator
 from .gradients.basics import Gradients, Reader
@@ -111,7 +112,7 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
         return (self._a, self._b) if self._record is None else self._record.sources
 
     def _pass_back(self, gradients: Gradients, read: Reader | None) -> None:
-        """`backprop.pass_back`, which for an operator on floats is just this. `NOTHING` adds as 0."""
+        """`backprop.pass_back`, which for an operator on floats is this. `NOTHING` adds as 0."""
         op: Any = self.op
         if op is None:
             return
@@ -152,6 +153,9 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
                 return Tensor._result(record, tracked)
             record = record.with_out(result_as_number(record.out))
         return Value.made_by(record if tracked else None, record.out)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickled(self, Value, self._data, self.label)
 
 
 class Untracked(Value):

@@ -32,7 +32,8 @@ class Parameter(ag.Tensor):
         self._successors = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), *super().__reduce__()[1:]
+        restore, (kind, _, *arguments), state = super().__reduce__()
+        return restore, (kind, Parameter, *arguments), state
 
 
 class Module:

@@ -95,7 +95,7 @@ def rounded(x: Array, dtype: Any = float) -> Array:
         last = max(size - 1, info.minexp) - info.nmant  # the place of the last bit
         return float(mp.ldexp(mp.nint(mp.ldexp(y, -last)), last))
 
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return each(nearest, x).astype(dtype)
 
 

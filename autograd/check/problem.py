@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backprop import conform
+from ..frontend.number import stand_for
 from ..functional.pull import downstream, pull, with_nodes
 from ..mode import switch
 from ..node import Node, Record, data_of, is_tracked, topological_order
@@ -163,6 +164,7 @@ class Trial:
         else:
             nodes = [Value(data, x.name) if x.form == "value" else Tensor(data, label=x.name)]
         for original, node in zip(x.originals, nodes, strict=False):
+            stand_for(node, original)
             if isinstance(original, Node) and original not in self.aliases:
                 self.aliases[original] = node
                 node.label = original.label or node.label

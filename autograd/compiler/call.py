@@ -43,6 +43,8 @@ class Caller:
         self._program = program = Program(list(trace.builder.instructions))
         self._arrays, self._numbers = dict(arguments.arrays), dict(arguments.numbers)
         self._checks = [f"(not switched or mode.recording) is {mode.recording}"]
+        if not mode.recording:
+            self._checks.append(f"mode.updating is {mode.updating}")
         self._allocations: list[str] = []
         self._after: list[str] = []
 
@@ -130,7 +132,9 @@ class Caller:
                         f"of {original.op}. Compute it inside the function, or pass its .detach()"
                     )
                 self._checks.append(f"{name}.op is None")
-        if written and self._variables:  # the recording took them all to be different nodes
+        if (
+            written or self._arguments.trace.compares_nodes
+        ) and self._variables:  # the recording took them all to be different nodes
             given = f"{{{', '.join(self._variables.values())}}}"
             others = self._source.name(frozenset(outside))
             self._checks.append(f"len({given} - {others}) == {len(self._variables)}")

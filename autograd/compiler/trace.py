@@ -38,6 +38,7 @@ class Trace(Tracer):
         self.builder = Builder()
         self.arguments: set[Node] = set()
         self.result: Any = None
+        self.compares_nodes = False
         self._accesses: dict[tuple[Node, Field], Access] = {}
         self._current: dict[tuple[Node, Field], Traced | None] = {}
 
@@ -80,6 +81,11 @@ class Trace(Tracer):
         same = same and getattr(value, "instruction", None) is changed.instruction
         if not same:
             self._current[key], access.rebound = value, True
+
+    def compare(self, *nodes: Node) -> None:
+        self.compares_nodes = True
+        for node in nodes:
+            self.operand(node)  # an argument that is also one of these is then noticed
 
     def _state(self, node: Node, field: Field) -> Traced | None:
         key = (node, field)

@@ -53,6 +53,8 @@ class HoldsArray(NodeMethods):
         if tracked and self.dtype.kind != "f":
             raise TypeError(f"Tensor: only floats can have a gradient, not {self.dtype}")
         self._tracked = bool(tracked)
+        if tracked and self.op is None:
+            self._computed = False  # however it was made, it is a weight now
 
     @property
     def data(self) -> Array:

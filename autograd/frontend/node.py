@@ -1,5 +1,6 @@
 """What a `Value` and a `Tensor` can both do as Python objects."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -108,3 +109,16 @@ def as_it_was(node: Any, value: Number) -> Number:
     if node._data is value:
         return node
     return node.made_by(Record(e.identity, (node,), (node,), (value,), {}, value), value)
+
+
+def pickled(node: Any, base: type, *arguments: Any) -> tuple[Any, ...]:
+    """How to pickle or copy a node, as the leaf `base(*arguments)` with its gradient."""
+    state = getattr(node, "__dict__", None), {"_grad": copy.copy(node._grad)}
+    return unpickled, (type(node), base, *arguments), state
+
+
+def unpickled(kind: type, base: Any, *arguments: Any) -> Any:
+    """A subclass's own constructor may take anything, so it is not called. Pickles name this."""
+    node: Any = object.__new__(kind)
+    base.__init__(node, *arguments)
+    return node

@@ -14,7 +14,8 @@ from .node import NodeMethods, refuse_to_leave_graph
 
 
 class HoldsNumber(NodeMethods):
-    __slots__ = ("_record",)
+    __slots__ = ("_original", "_record")
+    _original: Node  # set by `stand_for` alone
     _record: Record | None
 
     @property
@@ -55,10 +56,10 @@ class HoldsNumber(NodeMethods):
     # Two Values are equal only if they are the same node, so that `p in frozen` finds p itself.
     # Against anything else, a Value's number is compared.
     def __eq__(self, other: object) -> Any:
-        return self is other if isinstance(other, HoldsNumber) else super().__eq__(other)
+        return _same(self, other) if isinstance(other, HoldsNumber) else super().__eq__(other)
 
     def __ne__(self, other: object) -> Any:
-        return self is not other if isinstance(other, HoldsNumber) else super().__ne__(other)
+        return not _same(self, other) if isinstance(other, HoldsNumber) else super().__ne__(other)
 
     __hash__ = Node.__hash__
 
@@ -66,12 +67,22 @@ class HoldsNumber(NodeMethods):
     _prev = property(lambda self: set(self.inputs))
     _op = property(lambda self: "" if self.op is None else self.op.symbol or self.op.name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._data, self.label), (None, {"_grad": self._grad})
-
     def __repr__(self) -> str:
         label = "" if self.label is None else f", label={self.label!r}"
         return f"Value(data={self._data}, grad={self._grad}{label})"
+
+
+def stand_for(fresh: Node, original: Number) -> None:
+    """`grad` and the checks give a function fresh nodes. Let `p in frozen` still find them."""
+    if isinstance(fresh, HoldsNumber) and isinstance(original, HoldsNumber):
+        fresh._original = getattr(original, "_original", original)
+
+
+def _same(a: Node, b: Node) -> bool:
+    a, b = getattr(a, "_original", a), getattr(b, "_original", b)
+    if switched and mode.tracer is not None:
+        mode.tracer.compare(a, b)
+    return a is b
 
 
 def as_number(data: Number) -> Number:

@@ -35,6 +35,9 @@ class Tracer:
         """The function assigns `node.data` or `node.grad`."""
         raise NotImplementedError
 
+    def compare(self, *nodes: Node) -> None:
+        """The function asks whether these are the same node."""
+
 
 def held(node: Node, field: Field) -> Number:
     """What a node really holds. It is to be read and not changed."""

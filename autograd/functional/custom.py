@@ -1,13 +1,16 @@
 """`custom_op`: a user's own fused op."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ..gradients.marked import Marked
+from ..gradients.unselected import any_nan
 from ..node import Node, Record, data_of
 from ..op import Formula, Op
-from ..operands import PYTHON_NUMBERS, Number, as_operand, dtype_of, shape_of
+from ..operands import PYTHON_NUMBERS, Number, Params, as_operand, dtype_of, shape_of
 from ..operands.ieee import callers_context
 from ..operands.kinds import call_foreign
 from ..operands.snapshot import read_only, snapshot
@@ -24,6 +27,22 @@ class _Custom(Op):
         # The rules must see a keyword argument as it is now, even if it is an array or a list.
         kept = tree_map(lambda x: snapshot(x) if type(x) is np.ndarray else x, params)
         return super().__call__(*operands, **kept)
+
+    def pullback(
+        self,
+        g: Number,
+        out: Number,
+        inputs: Sequence[Number],
+        params: Params,
+        wanted: Sequence[Any],
+        work: Any = None,
+    ) -> list[Number]:
+        # A NaN may come from an entry that was not selected, and a user's rule may drop or refuse
+        # it. So send it straight on to the leaves, and run the rules in the second pass.
+        if type(g) is not Marked and any_nan([g]):
+            pairs = zip(self.rules, wanted, strict=False)
+            return [None if rule is None or want is None else math.nan for rule, want in pairs]
+        return super().pullback(g, out, inputs, params, wanted, work)
 
 
 def custom_op(forward: Formula, *rules: Formula | None, name: str | None = None) -> Op:

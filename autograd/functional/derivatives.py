@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backprop import conform
+from ..frontend.number import stand_for
 from ..mode import is_grad_enabled, switch
 from ..node import Node, births, data_of, is_tracked, topological_order
 from ..operands import Number, as_operand, dtype_of, shape_of
@@ -36,6 +37,8 @@ class _Recording:
         with switch(recording=True, differentiating=True):
             # Fresh nodes, even for nodes: that keeps an inner derivative apart from an outer one.
             self.variables = [_variable(x) for x in given]
+            for variable, x in zip(self.variables, given, strict=True):
+                stand_for(variable, x)
             self.result = f(rebuild(primals, self.variables))
             self.outputs = [as_operand(y, f"{name}: the result") for y in leaves(self.result)]
         # What is older than this call cannot depend on its variables: there is no need to look.

@@ -66,7 +66,7 @@ def _logsumexp(z: Number, axis: Axis, keepdims: bool) -> Number:
 def _logsumexp_rule(g: Number, out: Number, z: Number, axis: Axis, keepdims: bool) -> Number:
     has_a_class = largest(z, axis) != -math.inf  # a row that is all masked has gradient 0
     g = g.reshape(has_a_class.shape) if shape_of(g) else g
-    return absorb(has_a_class, g * softmax_op(z, axis=axis))
+    return g * absorb(has_a_class, softmax_op(z, axis=axis))
 
 
 log_softmax_op = Fused(

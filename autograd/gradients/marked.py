@@ -19,7 +19,7 @@ import numpy as np
 
 from ..frontend.operators import ArrayMethods
 from ..op import Op
-from ..operands import Number, Operand, Params, Shape, dtype_of, peek, shape_of
+from ..operands import Number, Operand, Params, Shape, as_operand, dtype_of, peek, shape_of
 from ..operands.kinds import call_foreign
 from ..ops import elementwise as e, indexing, logic, reductions, shapes
 from ..ops.carriers import MOVES, SCATTERS
@@ -64,10 +64,10 @@ class Marked(ArrayMethods[Any]):
         def with_marks(live: Number, *plain: Number) -> tuple[Number, Number]:
             given = [Marked(x, live) if i == position else x for i, x in enumerate(plain)]
             try:
-                part = function(*given)
-            except (TypeError, AttributeError, ValueError):  # a rule at fault will raise again
+                part = as_operand(function(*given), function.__name__)
+            except Exception:  # a rule that is at fault will raise again
                 reached = reductions.any(live)
-                return e.absorb(reached, function(*plain)), reached
+                return e.absorb(reached, as_operand(function(*plain), function.__name__)), reached
             return unmarked(part), part.live if type(part) is Marked else True
 
         position = next(i for i, x in enumerate(operands) if x is self)
@@ -80,6 +80,12 @@ class Marked(ArrayMethods[Any]):
     def __bool__(self) -> bool:
         return bool(self.data)
 
+    def copy(self) -> Number:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a marked gradient cannot be kept")
+
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("a marked gradient cannot become a NumPy array")
 
@@ -90,9 +96,7 @@ def unmarked(x: Number) -> Number:
 
 def marked(x: Number, live: Number) -> Number:
     """x with this mask, unless the mask is plainly true everywhere."""
-    return (
-        x if live is None or (not isinstance(live, Operand) and np.all(live)) else Marked(x, live)
-    )
+    return x if not isinstance(live, Operand) and np.all(live) else Marked(x, live)
 
 
 def constant(x: Number) -> Number:
@@ -114,7 +118,7 @@ def live_after(op: Op, operands: Sequence[Number], params: Params) -> Number:
     if op is e.add or op is e.subtract:
         return reduce(operator.or_, map(live_of, operands))
     if op is matmul:
-        return matmul(*[_ones_where(live_of(x), x) for x in operands]) > 0
+        return matmul(*[ones_where(live_of(x), x) for x in operands]) > 0
     if op is e.where:
         return e.where(unmarked(operands[0]), *map(_live_of_filler, operands[1:]))
     if op in CARRIERS:
@@ -127,7 +131,7 @@ def carried(op: Op, operands: Sequence[Number], params: Params, masks: Sequence[
     """Where the entries under these masks end up: the op itself moves the masks."""
     inputs = [unmarked(x) for x in operands]
     for i in range(len(inputs))[CARRIERS[op]]:
-        inputs[i] = _ones_where(masks[i], inputs[i])
+        inputs[i] = ones_where(masks[i], inputs[i])
     return op(*inputs, **params) > 0
 
 
@@ -140,7 +144,7 @@ def _live_of_filler(x: Number) -> Number:
     return live_of(x if isinstance(x, Operand) else constant(x))
 
 
-def _ones_where(mask: Number, like: Number) -> Number:
+def ones_where(mask: Number, like: Number) -> Number:
     return shapes.broadcast_op(e.astype(mask, np.float32), shape=shape_of(like))
 
 
@@ -151,6 +155,6 @@ def _matmul(a: Number, b: Number) -> Number:
     if not logic.has_nan(product):
         return product
     good_x, good_y = logic.isfinite(x), logic.isfinite(y)
-    spoilt = matmul(_ones_where(~good_x, x), _ones_where(live_of(b), y))
-    spoilt = spoilt + matmul(_ones_where(live_of(a), x), _ones_where(~good_y, y))
+    spoilt = matmul(ones_where(~good_x, x), ones_where(live_of(b), y))
+    spoilt = spoilt + matmul(ones_where(live_of(a), x), ones_where(~good_y, y))
     return e.where(spoilt > 0, product, matmul(e.where(good_x, x, 0), e.where(good_y, y, 0)))

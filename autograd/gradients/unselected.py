@@ -6,9 +6,7 @@ asking where it came from: the pass runs again on `Marked` numbers, which keep s
 A NaN that survives this is a gradient that cannot be computed.
 """
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
 from typing import Any
 
 from numpy import ndarray
@@ -16,11 +14,12 @@ from numpy import ndarray
 from ..mode import mode
 from ..node import Node, Record, data_of, is_tracked
 from ..op import Op
-from ..operands import Number, Operand, Params, shape_of
+from ..operands import Number, Operand, shape_of
 from ..ops import logic, reductions
 from ..ops.indexing import getitem
 from .basics import Gradients, Reader
-from .marked import CARRIERS, Marked, carried, constant, live_after, marked, unmarked
+from .marked import Marked, marked, unmarked
+from .pinned import Pinned, pinned_after
 
 
 def any_nan(gradients: Iterable[Number]) -> bool:
@@ -69,66 +68,44 @@ def marked_seeds(seeds: Gradients) -> Gradients:
 
 
 def marked_records(order: Sequence[Node], read: Reader | None) -> dict[Node, Record]:
-    """Each node's record, with the zeros marked that do not depend on any leaf.
-
-    Those are the zeros of the constants, and what the forward pass made of them: `mask * x` is a
-    constant 0 wherever the mask is false.
-    """
+    """Each node's record, with the zeros marked dead that are constant or pinned."""
     records: dict[Node, Record] = {}
-    live: dict[Node, Number] = {}
-    fixed: dict[Node, Number] = {}
+    pinned: dict[Node | None, Number] = {}
     for node in order:
         if node.record is None:
             continue
-        record = records[node] = node.record if read is None else read(node)
-        op, _, sources, values, params, out, _ = record
-        if op.kind == "custom":  # its rules may need plain numbers
-            continue
-        pairs = list(zip(sources, values, strict=True))
-        values = [
-            constant(x) if source is None else marked(x, live.get(source)) for source, x in pairs
+        record = node.record if read is None else read(node)
+        op, _, sources, values, params, out, _ = node.record
+        operands = [
+            x if source is None else Pinned(x, pinned.get(source, False))
+            for source, x in zip(sources, values, strict=True)
         ]
-        told = [x if type(x) is Marked else Marked(x, True) for x in values]
-        live[node] = live_after(op, told, params)
-        masks = [logic.isinf(x) if source is None else fixed.get(source) for source, x in pairs]
-        fixed[node] = _fixed_infinities(record, masks)
-        if fixed[node] is not None and op is not getitem:
-            op = _FlatWhere(op, fixed[node])
-        records[node] = record._replace(
-            op=op, values=values, out=marked(out, live[node]), work=None
-        )
+        here = pinned[node] = pinned_after(op, operands, params, out)
+        if op.kind != "custom":  # whose rules may need plain numbers
+            values = [
+                _with_marks(x, True if source is None else pinned.get(source, False))
+                for source, x in zip(sources, record.values, strict=True)
+            ]
+            record = record._replace(values=values, out=_with_marks(record.out, here), work=None)
+        records[node] = record if op is getitem else record._replace(op=_Marking(op, here))
     return records
 
 
-def _fixed_infinities(record: Record, masks: list[Number]) -> Number:
-    """Where a result is infinite because a constant is, as `scores + mask` is; None if nowhere."""
-    some = [x for x in masks if x is not None and (isinstance(x, Operand) or reductions.any(x))]
-    if some and record.op.elementwise:
-        return reduce(operator.or_, some) & logic.isinf(record.out)
-    if some and record.op in CARRIERS:
-        masks = [False if mask is None else mask for mask in masks]
-        return carried(record.op, record.values, record.params, masks) & logic.isinf(record.out)
-    return None
+def _with_marks(x: Number, fixed: Number) -> Number:
+    return x if fixed is False else marked(x, logic.equal(fixed & logic.equal(x, 0), False))
 
 
-class _FlatWhere(Op):
-    """An op whose result is a fixed infinity in some entries: a masked logit, say.
+class _Marking(Op):
+    """An op whose rules always get a marked `g`, which is dead where it is 0 at a pinned entry.
 
-    Softmax gives such an entry a gradient of 0. That zero was computed, but it is exact.
+    Softmax gives a masked logit a gradient of 0. That zero was computed, but it is exact.
     """
 
-    def __init__(self, op: Op, fixed: Number) -> None:
-        super().__init__(op.name, op.forward, *op.rules)
-        self._op, self._fixed = op, fixed
+    def __init__(self, op: Op, pinned: Number) -> None:
+        self._op, self._pinned = op, pinned
 
-    def pullback(
-        self,
-        g: Number,
-        out: Number,
-        inputs: Sequence[Number],
-        params: Params,
-        wanted: Sequence[Any],
-        work: Any = None,
-    ) -> list[Number]:
-        flowing = logic.equal(self._fixed & logic.equal(g, 0), False)
-        return self._op.pullback(g * flowing, out, inputs, params, wanted, work)
+    def pullback(self, g: Number, *others: Any, **named: Any) -> list[Number]:
+        g = g if type(g) is Marked else Marked(g, True)
+        if self._pinned is not False:
+            g = g * logic.equal(self._pinned & logic.equal(g, 0), False)
+        return self._op.pullback(g, *others, **named)

@@ -1,11 +1,15 @@
 """Nodes as Python and NumPy objects: `-=`, `==`, spellings from PyTorch, and dtypes."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
 from autograd import Tensor, Value, composed, fused
+from nn import Parameter
 
 each_node = pytest.mark.parametrize("node", [Value, Tensor])
 
@@ -207,3 +211,58 @@ def test_the_record_is_public(node):
     x.data = 7.0
     assert (str(record.op), record.operands, record.sources) == ("mul", (c, x), (None, x))
     assert (record.values, record.out, record.params, x.record) == ((2, 3), 6, {}, None)
+
+
+def test_one_function_follows_the_mode_of_each_call(run):
+    bias = Tensor(1.0)
+
+    @run
+    def add(x):
+        total = bias
+        total += x
+        return total * 1
+
+    for in_place, expected in [(True, 2), (False, 3), (False, 3), (True, 3), (True, 4)]:
+        with ag.no_grad(in_place=in_place):
+            assert add(1.0).item() == expected
+
+
+def test_a_result_that_is_made_a_weight_is_updated():
+    w = original = Tensor([1, 1]).astype(float) * 2
+    w.requires_grad = True
+    with ag.no_grad():
+        w -= 1
+    assert original.tolist() == [1, 1]
+
+
+def test_membership_follows_the_nodes_of_each_call(run):
+    def penalty(ps, frozen):
+        return sum(p * p for p in ps if p not in frozen)
+
+    ps, other = [Value(1.0), Value(2.0)], Value(9.0)
+    given, closed = run(penalty), run(lambda qs: penalty(qs, ps[:1]))
+    assert [given(ps, [p]).item() for p in (other, *ps, other)] == [5, 4, 1, 5]
+    assert [closed([p, ps[1]]).item() for p in (other, ps[0], other)] == [85, 4, 85]
+    with ag.no_grad():
+        assert run(ag.value_and_grad(lambda qs: penalty(qs, ps[:1])))(ps) == (4, [0, 4])
+    assert ag.exact(lambda qs: penalty(qs, ps[:1]), ps)[0] == 4
+
+
+def _named(base):
+    def __init__(self, name):
+        base.__init__(self, 2.0)
+        self.name = name
+
+    return type(f"Named{base.__name__}", (base,), {"__init__": __init__})
+
+
+NamedValue, NamedTensor, NamedParameter = map(_named, (Value, Tensor, Parameter))
+
+
+@pytest.mark.parametrize("kind", [NamedValue, NamedTensor, NamedParameter])
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_subclass_is_copied_whole(kind, clone):
+    x = kind("gain")
+    (x * x).backward()
+    twin = clone(x)
+    assert (type(twin), twin.name, twin.item(), twin.grad) == (kind, "gain", 2, 4)

@@ -7,7 +7,7 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import linalg, special
 
 import autograd as ag
 from autograd import Tensor, Value
@@ -35,6 +35,9 @@ def assert_true_or_nan(got, truth):
         (lambda x: ag.sigmoid(ag.log(x)), 0.0, 1),
         (lambda x: ag.tanh(1 / x) + ag.softplus(ag.log(x)), 0.0, 1),
         (lambda x: ag.softmax(ag.log(ag.stack([x, 1.0])))[0], 0.0, 1),
+        (lambda x: ag.log(ag.clip(ag.exp(x), 1e-12)), 800.0, 1),
+        (lambda x: ag.logsumexp(ag.where([1, 1, 0], ag.log(x + np.arange(3)), -inf)), 0.0, 2),
+        (lambda x: ag.exp(ag.logsumexp(ag.log(ag.stack([x, x])))), 0.0, 2),
         (lambda x: -ag.log(ag.softmax(ag.stack([x, 0.0]))[1]), 1000.0, 1),
     ],
 )
@@ -186,6 +189,60 @@ def test_a_temperature_after_a_mask(run, form, mask):
     q = special.softmax(np.array([1.0, 3.0]) / 2)
     truth = (1 - q @ [1, 3]) / 4
     assert run(ag.grad(loss))(2.0, np.array([1.0, 2.0, 3.0])) == pytest.approx(truth, rel=1e-14)
+
+
+AFTER_A_MASK = [
+    lambda F, z, t: F.softmax(F.log_softmax(z) / t)[0],
+    lambda F, z, t: F.cross_entropy(z, F.softmax(t * z)),
+    lambda F, z, t: F.logsumexp(t * ag.log(F.softmax(z))),
+    lambda F, z, t: ag.sqrt(F.softmax(z)).sum() * t,
+    lambda F, z, t: ag.sqrt(ag.exp(z) * t).sum(),
+    lambda F, z, t: F.logsumexp(t * F.logsumexp(ag.stack([z, 2 * z]), 0)),
+    lambda F, z, t: ag.sqrt(F.sigmoid(z / t)).sum(),
+]
+
+
+@pytest.mark.parametrize("form", [ag.fused, ag.composed])
+@pytest.mark.parametrize("f", AFTER_A_MASK)
+def test_a_masked_class_is_as_good_as_absent(run, form, f):
+    def masked(v):
+        return f(form, v[:3] + np.array([0, 0, -inf]), v[3])
+
+    def absent(v):
+        return f(form, v[:2], v[3])
+
+    v = np.array([1.0, 2.0, 3.0, 2.0])
+    for derivative in (ag.grad, ag.hessian):
+        assert_allclose(run(derivative(masked))(v), derivative(absent)(v), 1e-12, 1e-15)
+
+
+def _in_a_loop(g, out, x):
+    part = np.zeros_like(x)
+    for i in range(len(x)):
+        part[i] = g[i]
+    return part
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda g, out, x: np.nan_to_num(g),
+        lambda g, out, x: np.where(g > 0, g, 0),
+        lambda g, out, x: linalg.solve(np.eye(2), g),
+        lambda g, out, x: [g[0], g[1]],
+        lambda g, out, x: g.copy(),
+        lambda g, out, x: g if isinstance(g, np.ndarray) else 1 // 0,
+        _in_a_loop,
+    ],
+)
+def test_a_users_rule_never_sees_the_nan_of_an_entry_that_was_not_selected(run, rule):
+    def f(x):
+        h = ag.custom_op(lambda x: x * 1, rule)(x)
+        return ag.where(h > 0, ag.sqrt(h), h).sum()
+
+    gradient = run(ag.grad(f))
+    for x, expected in [([4.0, 1.0], [0.25, 0.5]), ([4.0, -1.0], [0.25, 1])]:
+        assert_allclose(gradient(np.array(x)), expected, rtol=1e-15)
 
 
 @pytest.mark.parametrize("node", [Value, Tensor])
