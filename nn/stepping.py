@@ -17,7 +17,7 @@ from .utils import clip_grad_norm_
 
 # Takes x, y and whether the prediction is wanted. Gives the loss and that prediction; or None for
 # a batch that was skipped because no row of it counts.
-Step: TypeAlias = Callable[[Number, Number, bool], tuple[Number, Number] | None]
+TrainOnBatch: TypeAlias = Callable[[Number, Number, bool], tuple[Number, Number] | None]
 
 
 class NotFiniteError(FloatingPointError):
@@ -41,7 +41,7 @@ def make_step(
     max_grad_norm: float | None,
     jit: bool,
     history: History,
-) -> Step:
+) -> TrainOnBatch:
     """The function that trains on one batch."""
     loss, parameters, buffers = objective.loss, optimizer.params, model.buffers()
 
@@ -74,7 +74,7 @@ def make_step(
 
     if not jit:
         return plain_step
-    compiled: Step = ag.jit(step)
+    compiled: TrainOnBatch = ag.jit(step)
 
     def compiled_step(x: Number, y: Number, wants_prediction: bool) -> tuple[Number, Number] | None:
         try:

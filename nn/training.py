@@ -17,7 +17,7 @@ from .objective import LossFunction, Objective
 from .optim import Adam, Optimizer
 from .pairing import require_paired
 from .scoring import check_rows, examine, score
-from .stepping import Step, make_step
+from .stepping import TrainOnBatch, make_step
 
 _last_history: History | None = None
 
@@ -117,7 +117,7 @@ def last_history() -> History:
 
 
 def _train_epoch(
-    step: Step,
+    step: TrainOnBatch,
     objective: Objective,
     data: Dataset,
     slices: list[slice],

@@ -12,7 +12,6 @@ from ..ops.carriers import MOVES, SCATTERS
 from ..ops.matmul import matmul
 from .precision import MOST, each, lift, note, now, rounded
 
-REDUCTIONS = (reductions.sum_op, reductions.max_op, reductions.min_op)
 COMPARISONS = (
     logic.less, logic.less_equal, logic.greater, logic.greater_equal, logic.equal, logic.not_equal,
 )  # fmt: skip
