@@ -97,14 +97,15 @@ def topological_order(
     roots: Iterable[Node], stop: Callable[[Node], bool] | None = None
 ) -> list[Node]:
     """The tracked nodes behind `roots`, each after its sources. It looks no further than `stop`."""
-    nodes = list(dict.fromkeys(roots))
-    seen = {None, *nodes}
+    seen: set[Node | None] = set(roots)
+    nodes: list[Any] = list(seen)
+    seen.add(None)  # which stands for a constant among the sources
     for node in nodes:  # the list grows as we go, so no graph is too deep
         if node.op is not None and (stop is None or not stop(node)):
             for source in node._sources():
                 if source not in seen:
                     seen.add(source)
-                    nodes.append(source)  # type: ignore[arg-type]
+                    nodes.append(source)
     nodes.sort(key=by_birth)  # an op can only use nodes that exist already
     return nodes
 

@@ -121,11 +121,12 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
         elif self._y is None:  # an op of one input
             gradients[self._a] += op.rules[0](gradients[self], self._data, self._x)
         else:
-            g = gradients[self]
-            if self._a in gradients:
-                gradients[self._a] += op.rules[0](g, self._data, self._x, self._y)
-            if self._b in gradients:
-                gradients[self._b] += op.rules[1](g, self._data, self._x, self._y)
+            g, a, b = gradients[self], self._a, self._b
+            rule_for_a, rule_for_b = op.rules
+            if a in gradients:
+                gradients[a] += rule_for_a(g, self._data, self._x, self._y)
+            if b in gradients:
+                gradients[b] += rule_for_b(g, self._data, self._x, self._y)
 
     @property
     def record(self) -> Record | None:
@@ -170,4 +171,11 @@ def weighted_sum(weights: Iterable[Data], inputs: Iterable[Data], bias: Data = 0
     weights, inputs = list(weights), list(inputs)
     if len(weights) != len(inputs):
         raise ValueError(f"weighted_sum: {len(weights)} weights for {len(inputs)} inputs")
-    return weighted_sum_op(bias, *weights, *inputs)
+    operands: Sequence[Any] = (bias, *weights, *inputs)
+    if switched or set(map(type, operands)) - {float} != {Value}:
+        return weighted_sum_op(*operands)
+    # As with the operators, Values and floats can skip the checks that `Node._apply` makes.
+    sources = tuple([x if type(x) is Value else None for x in operands])
+    values = tuple([x._data if type(x) is Value else x for x in operands])
+    out = weighted_sum_op.forward(*values)
+    return Value.made_by(Record(weighted_sum_op, operands, sources, values, {}, out), out)

@@ -62,9 +62,16 @@ def _as_precise_as(out: Number, x: Number) -> Number:
     return astype(x, dtype_of(out)) if narrow else x
 
 
-add = Elementwise("add", np.add, unchanged, unchanged, scalar=operator.add, symbol="+")
+add = Elementwise(
+    "add", np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, scalar=operator.add, symbol="+"
+)
 subtract = Elementwise(
-    "sub", np.subtract, unchanged, lambda g, out, a, b: -g, scalar=operator.sub, symbol="-"
+    "sub",
+    np.subtract,
+    lambda g, out, a, b: g,
+    lambda g, out, a, b: -g,
+    scalar=operator.sub,
+    symbol="-",
 )
 multiply = Elementwise(
     "mul",
