@@ -8,7 +8,7 @@ class Section(NamedTuple):
     ours: str  # the kind of case
     peers: dict  # engine: its kind of case. The best of them counts.
     examples: list
-    second: list = ()  # other workloads of the same kind, chosen after the tuning was done
+    second: list = ()  # other workloads of the same kind
     mean: float | None = None  # targets for peer / ours
     least: float | None = None
     limits: tuple = ()  # with no peer: the most that each example may take
