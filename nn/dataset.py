@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+import autograd as ag
+
 from .arrays import as_array
 from .seeding import generator
 
@@ -42,10 +44,7 @@ def _finite_rows(data: Any, name: str) -> npt.NDArray[Any]:
     array = as_array(data, name)
     if not array.ndim or not array.size:
         raise ValueError(f"{name} must have a row for each sample, got shape {array.shape}")
-    if not np.isfinite(array).all():
-        at = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
-        position = at if array.ndim > 1 else at[0]
-        raise ValueError(f"{name}: the {array[at]} at position {position} is not a finite number")
+    ag.require(np.isfinite(array), array, name + ": the {} is not a finite number")
     return array.astype(np.float32) if array.dtype == np.float16 else array
 
 

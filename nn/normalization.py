@@ -111,8 +111,7 @@ class BatchNorm1d(Module):
         return y if self.weight is None else y * self.weight + self.bias
 
     def _by_batch(self, rows: Number) -> Number:
-        n = len(rows)
-        if n < 2:
+        if len(rows) < 2:
             raise ValueError(
                 "BatchNorm1d: batch statistics need more than one row, got shape "
                 f"{rows.shape}. To predict, call model.eval() first"

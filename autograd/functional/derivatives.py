@@ -31,7 +31,7 @@ class _Recording:
     """One recorded call `f(primals)`, to be pulled back as often as needed."""
 
     def __init__(self, f: Function, primals: Any, name: str) -> None:
-        self.name, self.primals = name, primals
+        self.primals = primals
         given = [as_operand(x, name) for x in leaves(primals)]
         start = next(births)
         with switch(recording=True, differentiating=True):

@@ -31,14 +31,12 @@ PRODUCTS = (e.multiply, e.times, e.absorb)
 SCALINGS = (e.divide, e.negative, e.cast, e.identity)  # of their first operand
 
 
-class Marked(ArrayMethods[Any]):
-    """`data`, which is exactly 0 wherever the mask `live` is false. The mask may broadcast."""
+class Wrapped(ArrayMethods[Any]):
+    """Stands for `data` in an op, so that a subclass can carry a mask along with it."""
 
-    __slots__ = ("data", "live")
+    __slots__ = ("data",)
     _rank = 15  # above a node's, since `data` may be a node
-
-    def __init__(self, data: Number, live: Number) -> None:
-        self.data, self.live = data, live
+    data: Number
 
     @property
     def shape(self) -> Shape:
@@ -47,6 +45,15 @@ class Marked(ArrayMethods[Any]):
     @property
     def dtype(self) -> np.dtype[Any]:
         return dtype_of(self.data)
+
+
+class Marked(Wrapped):
+    """`data`, which is exactly 0 wherever the mask `live` is false. The mask may broadcast."""
+
+    __slots__ = ("live",)
+
+    def __init__(self, data: Number, live: Number) -> None:
+        self.data, self.live = data, live
 
     def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
         live = live_after(op, operands, params)
@@ -99,11 +106,6 @@ def marked(x: Number, live: Number) -> Number:
     return x if not isinstance(live, Operand) and np.all(live) else Marked(x, live)
 
 
-def constant(x: Number) -> Number:
-    """A constant, with its zeros marked dead."""
-    return marked(x, logic.not_equal(x, 0))
-
-
 def live_of(x: Number) -> Number:
     """Which entries are live. A mask's false entries are dead: that is how rules select."""
     return x.live if type(x) is Marked else x if dtype_of(x).kind == "b" else True
@@ -141,7 +143,7 @@ def _both(a: Number, b: Number) -> Number:
 
 def _live_of_filler(x: Number) -> Number:
     """The 0 of `where(mask, g, 0)` is dead, as a constant is."""
-    return live_of(x if isinstance(x, Operand) else constant(x))
+    return live_of(x if isinstance(x, Operand) else marked(x, logic.not_equal(x, 0)))
 
 
 def ones_where(mask: Number, like: Number) -> Number:

@@ -7,34 +7,23 @@ softmax at 0. A zero or an infinity that was merely computed, by an overflow say
 import operator
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from ..frontend.operators import ArrayMethods
 from ..op import Op
-from ..operands import Number, Operand, Params, Shape, dtype_of, shape_of
+from ..operands import Number, Operand, Params
 from ..ops import elementwise as e, logic
 from ..ops.matmul import matmul
-from .marked import CARRIERS, PRODUCTS, carried, ones_where
+from .marked import CARRIERS, PRODUCTS, Wrapped, carried, ones_where
 
 
-class Pinned(ArrayMethods[Any]):
+class Pinned(Wrapped):
     """Numbers that depend on a leaf, except where `mask` holds. Anything else is a constant."""
 
-    __slots__ = ("data", "mask")
-    _rank = 15
+    __slots__ = ("mask",)
 
     def __init__(self, data: Number, mask: Number = False) -> None:
         self.data, self.mask = data, mask
-
-    @property
-    def shape(self) -> Shape:
-        return shape_of(self.data)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return dtype_of(self.data)
 
     def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
         out = op(*map(_data, operands), **params)

@@ -105,9 +105,14 @@ def _variance(x: Number, axis: Shape, keepdims: bool, ddof: int) -> Number:
     return sum_op(d * d, axis=axis, keepdims=keepdims) / _count(x, axis, ddof)
 
 
+def square_range(x: Number) -> float:
+    """A power of two, so scaling by it is exact. Squares between it and its inverse are safe."""
+    return 2.0 ** (80 if dtype_of(x) == np.float32 else 640)
+
+
 def _root_of_squares(x: Number, axis: Shape, keepdims: bool, count: int = 1) -> Number:
     """sqrt(Σx² / count). Where the squares would overflow or vanish, x is scaled by 2ⁿ first."""
-    big = 2.0 ** (80 if dtype_of(x) == np.float32 else 640)
+    big = square_range(x)
     rough = sum_op(x * x, axis=axis, keepdims=keepdims)
     scale = astype(where(rough > big, 1 / big, where(rough < 1 / big, big, 1.0)), dtype_of(x))
     x = x * _keep(scale, x, axis)
@@ -180,7 +185,7 @@ def over_axes(op: Op, x: Number, axis: Axis, keepdims: bool, **params: Any) -> N
 
 
 def sum(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
-    """The sum over the given axes, or over all. It is pairwise along every axis."""
+    """The sum over the given axes, or over all. A long one is pairwise along every axis."""
     return over_axes(sum_op, x, axis, keepdims)
 
 

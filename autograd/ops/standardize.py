@@ -7,7 +7,7 @@ import numpy as np
 from ..op import Op
 from ..operands import Number, Shape, dtype_of
 from .elementwise import as_float, astype, where
-from .reductions import Axis, deviations, mean_op, over_axes
+from .reductions import Axis, deviations, mean_op, over_axes, square_range
 
 
 class Spread(NamedTuple):
@@ -25,7 +25,7 @@ def _mean(x: Number, axis: Shape) -> Number:
 def _spread(x: Number, axis: Shape, eps: float, **_: bool) -> Spread:
     d = deviations(x, axis)
     square = _mean(d * d, axis) + eps
-    big = 2.0 ** (80 if dtype_of(d) == np.float32 else 640)
+    big = square_range(d)
     too_small, in_range = square < 1 / big, square < big
     if (in_range & ~too_small).all():
         return Spread(d, np.sqrt(square), 1.0)
