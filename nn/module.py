@@ -234,14 +234,8 @@ def _parameters_in(attribute: object) -> list[Parameter]:
     return [p for p in found if isinstance(p, Parameter)]
 
 
-def _for_a_copy(node: Leaf) -> Leaf | None:
+def _for_a_copy(node: Leaf) -> Leaf:
     """What a module's copy holds in place of `node`."""
-    if _is_parameter(node):
-        return node
-    try:
-        np.array(node.detach().data)
-    except TypeError:  # it was kept inside a compiled call, and never had numbers
-        return None
     if node.op is None:
         return node
     # A node's copy has no graph behind it, so a tracked one would pass for a parameter.

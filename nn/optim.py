@@ -1,7 +1,7 @@
 """Optimisers, for `Value`s and `Tensor`s alike.
 
-Whatever changes from step to step (the learning rate, the moments, the step count) is the data of
-a leaf node. That is how a step compiled by `ag.jit` reads and writes it.
+Whatever changes from step to step (each setting, the moments, the step count) is the data of a
+leaf node. That is how a step compiled by `ag.jit` reads and writes it.
 """
 
 import math
@@ -18,8 +18,22 @@ from .module import Leaf, Parameter, clear_gradients
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
 
 
+def _setting(name: str, least: float = 0) -> Any:
+    """An attribute whose number a compiled step follows, without compiling again."""
+
+    def put(self: Any, value: Number) -> None:
+        if not value >= least:
+            raise ValueError(f"{type(self).__name__}: {name} must be {least} or more, got {value}")
+        vars(self).setdefault("_settings", {}).setdefault(name, ag.Value(0.0)).data = value
+
+    return property(lambda self: self._settings[name].data, put)
+
+
 class Optimizer:
     """Holds the parameters and the learning rate. A subclass defines `step`."""
+
+    lr = _setting("lr")
+    _settings: dict[str, ag.Value]
 
     def __init__(self, params: Iterable[Leaf], lr: float) -> None:
         name = type(self).__name__
@@ -42,18 +56,7 @@ class Optimizer:
         for p in self.params:
             if isinstance(p, Parameter):
                 p._successors = ()  # if it has left a module already, it is here on purpose
-        self._lr = ag.Value(0.0)
         self.lr = lr
-
-    @property
-    def lr(self) -> Number:
-        """The learning rate. Assign to it between steps; a compiled step follows it as it is."""
-        return self._lr.data
-
-    @lr.setter
-    def lr(self, lr: Number) -> None:
-        self._require_non_negative(lr=lr)
-        self._lr.data = lr
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the parameters' gradients."""
@@ -75,14 +78,15 @@ class Optimizer:
                     "lost, and not those that replaced them. Make it after changing the model"
                 )
 
-    def _require_non_negative(self, **settings: Number) -> None:
-        for name, value in settings.items():
-            if not value >= 0:
-                raise ValueError(f"{type(self).__name__}: {name} must be 0 or more, got {value}")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            # Version 0.1.0 pickled `_lr` as a node, and the other settings under their own names.
+            setattr(self, *(("lr", value.data) if name == "_lr" else (name, value)))
 
     def __repr__(self) -> str:
-        settings = {"lr": self.lr, **vars(self)}
-        shown = [f"{k}={v}" for k, v in settings.items() if k != "params" and k[0] != "_"]
+        names = [*self._settings, *vars(self)]
+        names = ["betas" if name == "_beta1" else name for name in names]
+        shown = [f"{k}={getattr(self, k)}" for k in names if k != "params" and k[0] != "_"]
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
@@ -99,6 +103,9 @@ class SGD(Optimizer):
     along g + μv.
     """
 
+    momentum, dampening = _setting("momentum"), _setting("dampening", least=-math.inf)
+    weight_decay = _setting("weight_decay")
+
     def __init__(
         self,
         params: Iterable[Leaf],
@@ -111,7 +118,6 @@ class SGD(Optimizer):
         maximize: bool = False,
     ) -> None:
         super().__init__(params, lr)
-        self._require_non_negative(momentum=momentum, weight_decay=weight_decay)
         if nesterov and (not momentum or dampening):
             raise ValueError("SGD: nesterov=True needs a momentum, and no dampening")
         self.momentum, self.dampening, self.nesterov = momentum, dampening, nesterov
@@ -121,18 +127,18 @@ class SGD(Optimizer):
     def step(self) -> None:
         """Update each parameter that has a gradient."""
         self._require_no_replaced_layer()
-        lr, momentum = self.lr, self.momentum
+        lr, momentum, dampening, decay = self.lr, self.momentum, self.dampening, self.weight_decay
         for p, velocity, started in self._state:
             g = p.grad
             if g is None:
                 continue
             if self.maximize:
                 g = -g
-            if self.weight_decay:
-                g = g + self.weight_decay * p.data
+            if decay:
+                g = g + decay * p.data
             if momentum:
                 # The first gradient becomes the velocity whole: only later ones are damped.
-                damped = (1 - self.dampening * started.data) * g if self.dampening else g
+                damped = (1 - dampening * started.data) * g if dampening else g
                 velocity.data = v = momentum * velocity.data + damped
                 started.data = 1.0
                 g = g + momentum * v if self.nesterov else v
@@ -149,6 +155,8 @@ class Adam(Optimizer):
     gradient of 1e21, and a parameter whose v is infinite never moves again.
     """
 
+    eps, weight_decay = _setting("eps"), _setting("weight_decay")
+    _beta1, _beta2 = _setting("_beta1"), _setting("_beta2")
     _decays_weights_directly = False
 
     def __init__(
@@ -163,9 +171,6 @@ class Adam(Optimizer):
         maximize: bool = False,
     ) -> None:
         super().__init__(params, lr)
-        self._require_non_negative(eps=eps, weight_decay=weight_decay)
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"{type(self).__name__}: betas must be two in [0, 1), got {betas}")
         self.betas, self.eps, self.weight_decay = betas, eps, weight_decay
         self.maximize = maximize
         self._averages: list[tuple[Any, ...]] = [
@@ -173,10 +178,21 @@ class Adam(Optimizer):
             for p in self.params
         ]
 
+    @property
+    def betas(self) -> tuple[Number, Number]:
+        """How slowly the average gradient and the average square forget."""
+        return self._beta1, self._beta2
+
+    @betas.setter
+    def betas(self, betas: tuple[float, float]) -> None:
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"{type(self).__name__}: betas must be two in [0, 1), got {betas}")
+        self._beta1, self._beta2 = betas
+
     def step(self) -> None:
         """Update each parameter that has a gradient."""
         self._require_no_replaced_layer()
-        lr, eps, (beta1, beta2) = self.lr, self.eps, self.betas
+        lr, eps, decay, (beta1, beta2) = self.lr, self.eps, self.weight_decay, self.betas
         old_share, new_share = beta2**0.5, (1 - beta2) ** 0.5  # v ← β₂v + (1 - β₂)g², in roots
         for p, steps, mean, root_mean_square, largest in self._averages:
             g = p.grad
@@ -184,10 +200,10 @@ class Adam(Optimizer):
                 continue
             if self.maximize:
                 g = -g
-            if self.weight_decay and self._decays_weights_directly:
-                p.data *= 1 - lr * self.weight_decay
-            elif self.weight_decay:
-                g = g + self.weight_decay * p.data
+            if decay and self._decays_weights_directly:
+                p.data *= 1 - lr * decay
+            elif decay:
+                g = g + decay * p.data
             steps.data = t = steps.data + 1
             mean.data = m = beta1 * mean.data + (1 - beta1) * g
             root = _hypot(old_share * root_mean_square.data, new_share * g, eps)
@@ -199,7 +215,7 @@ class Adam(Optimizer):
             p.data -= lr * root_bias / mean_bias * (m / (root + eps * root_bias))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        super().__setstate__(state)
         if "_averages" not in state:  # pickled by version 0.1.0, which kept v itself
             self._averages = vars(self).pop("_state")
             for _, _, _, *squares in self._averages:

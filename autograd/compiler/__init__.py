@@ -1,9 +1,9 @@
 """`jit`: from a Python function to machine code, one pass to a file.
 
     function    the compiled function: its variants, and when to make another
-    arguments   turns a call's arguments into stand-ins
-    watch       the Python state that a recording took for granted, found by `reading` its code
-    repeatable  refuses a function whose Python would have to run on every call
+    recording   records one call, and settles what becomes of its effects on Python's state
+    arguments   turns a call's arguments into stand-ins, with `foreign` for pandas and the like
+    state/      the Python state that a recording takes for granted, read with `layout`
     traced      the stand-in for a number or an array
     trace       runs the function on stand-ins, and records a program (see `program`, `listing`)
     record      inlines fused ops, folds constants and drops repeated work, with `shortcuts`
@@ -13,7 +13,7 @@
     buffers     gives each result a place in memory
     emit        writes LLVM IR, with `loops`, `straight`, `matmul`, `rows`, `arithmetic` and `code`
     native      has LLVM make machine code of it
-    run         runs the kernels, with NumPy calls and threads between them
+    run         runs the kernels, with NumPy calls and `threads` between them
     call        checks the guards, passes the arguments and stores the results, which are `opaque`
 
 The compiler knows primitives only. Fused ops and gradient rules reach it as the ops they call.

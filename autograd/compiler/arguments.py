@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import OrderedDict
 from collections.abc import Container
 from typing import Any
@@ -10,13 +11,13 @@ import numpy as np
 
 from ..frontend import slots
 from ..frontend.node import impersonate, is_variable
-from ..frontend.tracing import held
 from ..node import Node
 from ..operands import as_operand
 from ..operands.tree import refill
 from ..tensor import Tensor
-from ..value import Value
-from .errors import JitError
+from ..value import Untracked, Value
+from .errors import JitError, Spot
+from .foreign import Foreign, is_foreign
 from .program import Instruction
 from .source import Source
 from .trace import Trace
@@ -26,32 +27,25 @@ class Arguments:
     """Arrays, floats and nodes may hold other numbers next time; the rest must stay as it is."""
 
     def __init__(
-        self,
-        source: Source,
-        call: tuple[Any, Any],
-        pinned: Container[Node],
-        trace_integers: bool,
-        keep_pandas: bool = False,
+        self, call: tuple[Any, Any], pinned: Container[Node], trace_integers: bool
     ) -> None:
         """`pinned` nodes are those that the function also reaches in some other way."""
-        self.trace = Trace()
-        self.has_pandas, self._keep_pandas = False, keep_pandas
+        self.trace, self.source = Trace(), Source()
         self._containers: list[tuple[Any, list[Any]]] = []  # each with what it held at first
         self.lines: list[str] = []  # they take `args` and `kwargs` apart, or return MISS
         self.arrays: dict[Instruction, str] = {}
         self.numbers: dict[Instruction, str] = {}
         self.nodes: dict[Node, tuple[Node, str]] = {}  # each with its stand-in and its variable
-        self.objects: list[Any] = []
+        self.given: list[str] = []  # the variables that hold the caller's own arrays
+        self.objects: list[Any] = []  # whose state is to be watched
         self.integers: list[int] = []
         self.summary: list[str] = []
-        self._source = source
         self._trace_integers, self._pinned = trace_integers, pinned
         self._variables = 0
-        self._examples: list[Any] = []
         self.args = self._items(call[0], "args")
         self.kwargs = self._stand_in(call[1], "kwargs")
 
-    def check_unchanged(self, line: str | None) -> None:
+    def check_unchanged(self, spot: Spot) -> None:
         """The function worked on copies, so what it did to them would be lost."""
         if any(
             list(map(id, _contents(container))) != list(map(id, contents))
@@ -60,15 +54,7 @@ class Arguments:
             raise JitError(
                 "the function changes a list or a dict, or a requires_grad, of its arguments. "
                 "Return the new values, or assign to a Tensor's .data",
-                line,
-            )
-        arrays = [x for x in self._examples if type(x) is np.ndarray]
-        updated = [
-            held(a.node, "data") for a in self.trace.accesses() if a.written and a.field == "data"
-        ]
-        if any(np.may_share_memory(x, data) for x in arrays for data in updated):
-            raise JitError(
-                "an argument is the .data of a tensor that is updated. Pass a copy", line
+                spot,
             )
 
     def _container(self, made: Any) -> Any:
@@ -85,7 +71,7 @@ class Arguments:
         return [self._stand_in(item, name) for item, name in zip(items, names, strict=True)]
 
     def _stand_in(self, x: Any, name: str) -> Any:
-        ref = self._source.name
+        ref = self.source.name
         if name == "kwargs" and not x:
             self._require("not kwargs")
             return {}
@@ -96,9 +82,10 @@ class Arguments:
             return self._container(type(x)(refill(x, values)))
         if type(x) in (list, tuple) or (isinstance(x, tuple) and hasattr(x, "_make")):
             self._require(same_type)
+            self.objects.append(type(x))
             return self._container(refill(x, self._items(x, name)))
-        if isinstance(x, Node) and x not in self._pinned:
-            self._require(same_type)
+        if isinstance(x, Node) and x not in self._pinned and not getattr(x, "__dict__", None):
+            self._require(same_type + f" and not {name}.__dict__" * hasattr(x, "__dict__"))
             return self._node(x, name)
         if type(x) is float:
             self._require(same_type)
@@ -111,11 +98,8 @@ class Arguments:
             return self._input(x, self.arrays, f"contiguous({name})", "int")
         if hasattr(type(x), "__array__") and not isinstance(x, Node | str | np.bool_):
             self._require(same_type)
-            if hasattr(x, "to_numpy"):
-                self.has_pandas = True
-                if self._keep_pandas:
-                    return x
-            return self._array(x, name)
+            array = self._array(x, name)
+            return Foreign(x, array) if is_foreign(type(x)) else array
         if isinstance(x, str | bytes | range | slice | np.dtype):
             return self._fixed(x, f"{same_type} and {name} == {ref(x)}")
         self.objects.append(x)
@@ -132,18 +116,18 @@ class Arguments:
         traced = self.trace.builder.input(example)
         traced.borrowed = True
         kind[traced.instruction] = expression
-        self._examples.append(example)
         self.summary.append(what)
         return traced
 
     def _array(self, x: Any, name: str) -> Any:
-        ref = self._source.name
+        ref = self.source.name
         array = as_operand(x, "jit")
         if isinstance(array, Node):
             raise JitError("an argument is a NumPy array of nodes. Pass a list of them")
         if type(x) is not np.ndarray or array is not x:
             self.lines.append(f"{name} = {ref(as_operand)}({name}, 'jit')")
         self._require(f"{name}.shape == {array.shape} and {name}.dtype == {ref(array.dtype)}")
+        self.given.append(name)
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
             self.lines.append(f"{name} = {name}.astype({ref(array.dtype)})")
@@ -155,15 +139,18 @@ class Arguments:
             self._require(f"{name} is {self.nodes[x][1]}")
             return self.nodes[x][0]
         twin: Any = x.detach()
+        if type(x) not in (Tensor, Value, Untracked):
+            twin = copy.copy(x)
+            self.objects.append(type(x))
         if isinstance(x, Tensor):
             twin.requires_grad = x.requires_grad
-            dtype = self._source.name(x.dtype)
+            dtype = self.source.name(x.dtype)
             array = slots.field(name, "data")
             self._require(f"{array}.shape == {x.shape} and {array}.dtype == {dtype}")
             self._require(f"{slots.tracked(name)} is {x.requires_grad}")
             self.summary.append(f"Tensor of {x.dtype}{list(x.shape)}")
         else:
-            twin = Value(x.data) if x.requires_grad else twin
+            twin = Value(x.data) if type(x) is Value else twin
             self.summary.append("Value")
         self._require(f"{slots.variable(name, x)} is {is_variable(x)}")  # which `-=` depends on
         impersonate(twin, x)

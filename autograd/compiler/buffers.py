@@ -47,7 +47,9 @@ class Memory:
         self._places = {x: Place(slot, *dense(x.shape)) for slot, x in enumerate(passed)}
         self.numbers = self._pool(program.numbers, np.zeros(len(program.numbers)))
         self.floats = self._pool(program.floats, np.zeros(len(program.floats)))
-        self.counter_slot = self._own(np.zeros(1, np.int64))  # the next row that is to be done
+        self.counter = np.zeros(1, np.int64)  # the next row that is to be done
+        self.done = np.zeros(1, np.uint8)  # set when a run has gone through to its end
+        self.counter_slot, self.done_slot = self._own(self.counter), self._own(self.done)
 
         # Constants are data too, so that a recording with other constants reuses the machine code.
         constants = [x for x in program.instructions if x.kind == "constant"]

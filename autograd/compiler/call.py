@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import struct
+import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,50 +17,65 @@ from ..mode import mode, switched
 from ..node import Node
 from ..tensor import Tensor
 from ..value import Value
-from .arguments import Arguments
-from .errors import JitError
+from .errors import JitError, Spot
 from .opaque import COMPILED
 from .program import Access, Instruction, Program
+from .recording import Recording
 from .run import Executable
-from .source import Source
-from .trace import Result
+from .state.sentry import Sentry
+from .trace import Fixed, Result
 
 MISS = object()  # this variant is not for this call
 BRANCHED = object()  # it is, but a guard on the numbers failed
 
 
 class Caller:
-    def __init__(self, source: Source, arguments: Arguments) -> None:
+    def __init__(self, recording: Recording) -> None:
+        arguments, source = recording.arguments, recording.arguments.source
         source.namespace.update(
             MISS=MISS,
             BRANCHED=BRANCHED,
             contiguous=np.ascontiguousarray,
             empty=np.empty,
+            getrefcount=sys.getrefcount,
             mode=mode,
             switched=switched,
             lock=threading.Lock(),
         )
         self._source, self._arguments, trace = source, arguments, arguments.trace
+        self._recording = recording
         self._variables = dict(arguments.nodes.values())
         self._program = program = Program(list(trace.builder.instructions))
         self._arrays, self._numbers = dict(arguments.arrays), dict(arguments.numbers)
         self._checks = [f"(not switched or mode.recording) is {mode.recording}"]
         if not mode.recording:
             self._checks.append(f"mode.updating is {mode.updating}")
-        self._allocations: list[str] = []
-        self._after: list[str] = []
+        self._before: list[str] = []
+        self._after: list[str] = []  # statements that can be run twice, to the same effect
+        self._made: dict[Node, str] = {}
 
         accesses = trace.accesses()
         for access in accesses:
             self._access(access)
         self._check_nodes(accesses)
+        self._refuse_aliases(accesses)
+        for change, value in recording.assignments:
+            put = source.name(partial(change.holder.put, change.key))
+            self._after.append(f"{put}({self._build(value)})")
+        self._writes = bool(self._after or program.updates)
         self._result = self._build(trace.result)
+
+        self.sentry = sentry = Sentry(recording.holders())
+        self._checks.append(
+            f"({source.name(sentry.quick)}() or not {source.name(sentry.change)}())"
+        )
+        self._checks += [f"not {source.name(holder.changes)}()" for holder in sentry.others]
+        self._checks += [f"{source.name(fits)}()" for fits in recording.forms]
         program.inputs, program.numbers = list(self._arrays), list(self._numbers)
         self.executable = Executable(program)
 
-    def function(self, watched: list[str], settings: list[str]) -> Callable[[Any, Any], Any]:
-        """`call(args, kwargs)`, given conditions on Python's state and statements that set it."""
-        conditions = " and ".join(dict.fromkeys(self._checks + watched))
+    def function(self) -> Callable[[Any, Any], Any]:
+        """`call(args, kwargs)`."""
         ref, program, memory = self._source.name, self._program, self.executable.memory
         outputs = [f"o{i}" for i in range(len(program.outputs))]
         locked = []
@@ -68,20 +85,23 @@ class Caller:
                 f"{ref(pack)}({ref(memory.numbers.data)}, 0, {', '.join(self._numbers.values())})"
             )
         passed = ", ".join([*self._arrays.values(), *outputs])
-        locked.append(f"if not {ref(self.executable.run)}({passed}): return BRANCHED")
-        if program.floats:
-            locked.append(f"f = {ref(memory.floats.data)}.tolist()")
-        checks = [
-            *self._arguments.lines,
-            f"if not ({conditions}): return MISS",
-        ]
+        run = f"if not {ref(self.executable.run)}({passed}): return BRANCHED"
+        after = [f"f = {ref(memory.floats.data)}.tolist()"] * bool(program.floats) + self._after
+        if self._writes:
+            # No interrupt can stop the machine code's writes half way. Ours must follow them.
+            done = ref(memory.done.data)
+            locked += [f"{done}[0] = 0", "try:", *_indented([run, *after]), "except BaseException:"]
+            locked += _indented([f"if {done}[0]:", *_indented([*after, "pass"]), "raise"])
+        else:
+            locked += [run, *after]
+        checks = [*self._arguments.lines, f"if not ({' and '.join(self._checks)}): return MISS"]
         lines = [
             "try:",
-            *(f"    {line}" for line in checks),
+            *_indented(checks),
             "except (AttributeError, LookupError, ValueError): return MISS",
-            *self._allocations,
+            *self._before,
             "with lock:",
-            *(f"    {line}" for line in locked + self._after + settings),
+            *_indented(locked),
             f"return {self._result}",
         ]
         ref(self.executable)  # which keeps the machine code alive
@@ -120,9 +140,9 @@ class Caller:
 
     def _check_nodes(self, accesses: list[Access]) -> None:
         outside = {a.node: None for a in accesses if a.node not in self._variables}
-        for node in outside:
-            if isinstance(node, Tensor) and node.dtype.kind == "f":
-                self._checks.append(f"{slots.tracked(self._node(node))} is {node.requires_grad}")
+        for node in outside:  # it may have been reached through a graph, and by no name
+            if isinstance(node, Tensor):
+                self._recording.watch.reach.visit(node, "a tensor")
         written = {a.node for a in accesses if a.written}
         for original, (twin, name) in self._arguments.nodes.items():
             if twin in written:
@@ -139,6 +159,15 @@ class Caller:
             others = self._source.name(frozenset(outside))
             self._checks.append(f"len({given} - {others}) == {len(self._variables)}")
 
+    def _refuse_aliases(self, accesses: list[Access]) -> None:
+        """The recording took each argument to stay as it was, while tensors are updated."""
+        updated = [slots.field(self._node(a.node), a.field) for a in accesses if a.in_place]
+        if updated and self._arguments.given:
+            refuse = self._source.name(partial(_refuse_overlap, self._recording.spot))
+            arrays = f"[{', '.join(self._arguments.given)}], [{', '.join(updated)}]"
+            held_elsewhere = " or ".join(map(slots.held_elsewhere, updated))
+            self._before.append(f"if {held_elsewhere}: {refuse}({arrays})")
+
     def _float(self, x: Instruction) -> str:
         if x.kind == "constant":
             return self._source.name(float(x.detail))
@@ -150,12 +179,14 @@ class Caller:
             return f"{self._source.name(np.asarray(x.detail))}.copy()"
         name = f"o{len(self._program.outputs)}"
         self._program.outputs.append(x)
-        self._allocations.append(f"{name} = empty({x.shape}, {self._source.name(x.dtype)})")
+        self._before.append(f"{name} = empty({x.shape}, {self._source.name(x.dtype)})")
         return name
 
     def _build(self, result: Any) -> str:
         """An expression for what the function returns."""
         ref = self._source.name
+        if isinstance(result, Fixed):
+            return ref(result.value)
         if isinstance(result, dict):
             return "{" + ", ".join(f"{ref(k)}: {self._build(v)}" for k, v in result.items()) + "}"
         if isinstance(result, list | tuple):
@@ -166,7 +197,9 @@ class Caller:
         if not isinstance(result, Result):
             return self._node(result) if isinstance(result, Node) else ref(result)
         if result.node is not None:
-            return self._build_node(result, result.node)
+            if result.node not in self._made:
+                self._made[result.node] = self._build_node(result, result.node)
+            return self._made[result.node]
         x, form = result.data.instruction, type(result.data.example)
         if form is float:
             return self._float(x)
@@ -193,3 +226,14 @@ class Caller:
         if node.label is not None:
             self._after.append(f"{name}.label = {ref(node.label)}")
         return name
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _refuse_overlap(spot: Spot, given: list[Any], updated: list[Any]) -> None:
+    if any(np.may_share_memory(x, y) for x in given for y in updated):
+        raise JitError(
+            "an argument is the .data or .grad of a tensor that is updated. Pass a copy", spot
+        )

@@ -108,7 +108,7 @@ class Module:
                 holds = emit_scalars(code, step, address)
         return holds
 
-    def entry(self, arrays: int, then: str | None) -> None:
+    def entry(self, arrays: int, then: str | None, done_slot: int) -> None:
         """A function that Python calls as it does its own: `entry(*arrays)`, with the table as
         `self`. It enters the arrays' addresses in the table, and then may run a function."""
         code = Code(self._declarations)
@@ -120,8 +120,11 @@ class Module:
         for i in range(arrays):
             address = data_of(code.assign(f"load ptr, ptr {code.advance('%args', INDEX, i)}"))
             code.lines.append(f"store ptr {address}, ptr {code.advance('%table', INDEX, i)}")
-        holds = code.assign(f"call i1 @{then}(ptr %table, i64 0)") if then else "1"
-        answer = code.call("ptr", "PyBool_FromLong", [Lanes(code, holds, BOOL).astype(INDEX)])
+        ran = code.assign(f"call i1 @{then}(ptr %table, i64 0)") if then else "0"
+        holds = Lanes(code, ran, BOOL)
+        done = code.assign(f"load ptr, ptr {code.advance('%table', INDEX, done_slot)}")
+        code.store(done, holds)
+        answer = code.call("ptr", "PyBool_FromLong", [holds.astype(INDEX)])
         code.lines.append(f"ret ptr {answer}")
         self._define("ptr @entry(ptr %self, ptr %args, i64 %count)", code)
 

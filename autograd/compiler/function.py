@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
+import operator
+import sys
 import threading
 import types
+import warnings
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ..collector import collector_paused
 from ..mode import mode, switched
 from ..node import Node
-from .arguments import Arguments
 from .call import BRANCHED, MISS, Caller
-from .errors import JitError
-from .repeatable import check_repeatable, check_same_numbers, settings
-from .source import Source
-from .watch import Watch
+from .errors import Plainly, Spot, Unsettled, users_spot
+from .program import Outline
+from .recording import Recording
+from .state.sentry import Sentry
 
 MAX_VARIANTS = 64
 MAX_STALE = 4  # variants for state that has changed since; it may change back, as train() does
+# Tracing takes as long as some hundreds of plain calls, so it has to be earned.
+MAX_CREDIT = 32  # traces
+CALLS_PER_TRACE = 200
 
 
 @dataclass(eq=False)
@@ -29,9 +36,9 @@ class Variant:
     """One recording, compiled, with the checks that say when it applies."""
 
     call: Callable[[Any, Any], Any]
-    watch: Watch
+    sentry: Sentry
+    outline: Outline
     signature: str
-    branch_line: str | None
     kernels: list[str]
 
 
@@ -42,14 +49,20 @@ class JitReport:
     name: str
     reasons: list[str]  # for the latest traces
     traces: int
+    plain_calls: int
     kernels: dict[str, list[str]]  # for each variant
 
     def __repr__(self) -> str:
         lines = [f"{self.name}: traced {self.traces} time{'' if self.traces == 1 else 's'}"]
+        lines[0] += f"; calls that ran plainly: {self.plain_calls}" if self.plain_calls else ""
         lines += [f"  - {reason}" for reason in self.reasons]
         for signature, kernels in self.kernels.items():
             lines += [f"{signature}: {len(kernels)} kernels", *(f"  {k}" for k in kernels)]
         return "\n".join(lines)
+
+
+def _no_variant(args: Any, kwargs: Any) -> Any:
+    return MISS
 
 
 class Compiled:
@@ -58,10 +71,14 @@ class Compiled:
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._latest: Callable[[Any, Any], Any] = lambda args, kwargs: MISS
+        self._latest: Callable[[Any, Any], Any] = _no_variant
         self._variants: list[Variant] = []  # the most recently used first
+        self._doubted: list[Variant] = []  # made before the latest cell of a notebook began
         self._reasons: list[str] = []
-        self._traces = 0
+        self._traces = self._plain_calls = self._served = 0
+        self._credit: float = MAX_CREDIT
+        self._complaint: Plainly | None = None  # why the latest trace was needed, or failed
+        self._warned = False
         self._integers: list[int] | None = None
         self._trace_integers = False
         self._lock = threading.RLock()
@@ -73,113 +90,181 @@ class Compiled:
         latest = self._latest
         result = latest(args, kwargs)
         if result is MISS or result is BRANCHED:
-            return self._dispatch(args, kwargs, latest, result)
+            with self._lock:
+                result = self._dispatch(args, kwargs, latest, result)
+            if result is MISS:
+                self._plain_calls += 1
+                return self._function(*args, **kwargs)
+        self._served += 1
         return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = getattr(self, "__qualname__", "")
+        with contextlib.suppress(AttributeError):
+            if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
+                return name  # `@jit` has taken the function's name, so that names this
         return Compiled, (self._function,)  # so a copied object's step trains the copy
 
     def report(self) -> JitReport:
         """The kernels of each variant, and how often the function was traced and why."""
         name = getattr(self._function, "__name__", type(self._function).__name__)
-        kernels = {f"variant {i} {v.signature}": v.kernels for i, v in enumerate(self._variants, 1)}
-        return JitReport(name, list(self._reasons), self._traces, kernels)
+        variants = enumerate(self._variants + self._doubted, 1)
+        kernels = {f"variant {i} {v.signature}": v.kernels for i, v in variants}
+        return JitReport(name, list(self._reasons), self._traces, self._plain_calls, kernels)
+
+    def doubt(self) -> None:
+        """Trust no variant until the function has been seen to make the same recording again."""
+        with self._lock:
+            self._latest = _no_variant
+            self._variants, self._doubted = [], (self._variants + self._doubted)[:MAX_VARIANTS]
 
     def _dispatch(self, args: Any, kwargs: Any, tried: object, outcome: object) -> Any:
-        """Find or make the variant for a call, for which `tried` has already given `outcome`."""
-        with self._lock:
-            branched = None
-            for variant in self._variants:
-                result = outcome if variant.call is tried else variant.call(args, kwargs)
-                if result is BRANCHED:
-                    branched = variant
-                elif result is not MISS:
-                    self._prefer(variant)
+        """Find or make the variant for a call, for which `tried` has already given `outcome`.
+
+        MISS leaves the call to the plain function.
+        """
+        branched = []
+        for variant in self._variants:
+            result = outcome if variant.call is tried else variant.call(args, kwargs)
+            if result is BRANCHED:
+                branched.append(variant)
+            elif result is not MISS:
+                self._prefer(variant)
+                return result
+
+        self._credit = min(MAX_CREDIT, self._credit + self._served / CALLS_PER_TRACE)
+        self._served = 0
+        if self._credit < 1 or self._drop_stale() >= MAX_VARIANTS:
+            self._warn("keeps needing new traces, so such calls run plainly")
+            return MISS
+        try:
+            with collector_paused():  # in a copy of the context, whose variables may be set
+                recording = contextvars.copy_context().run(self._record, (args, kwargs))
+                result = self._try_doubted(recording.outline(), args, kwargs)
+                if result is not MISS:
                     return result
-            with collector_paused():
-                variant = self._new_variant(args, kwargs, branched)
-            result = variant.call(args, kwargs)
-            if result is MISS or result is BRANCHED:
-                # A comparison so close that compiled code rounds it the other way.
-                return self._function(*args, **kwargs)
-            self._prefer(variant)
-            return result
+                variant = self._new_variant(recording, branched)
+        except Plainly as complaint:
+            self._spend(
+                Unsettled(complaint.problem, complaint.spot), f"not compiled: {complaint.spot}"
+            )
+            if complaint.lasting:
+                self._warn("runs plainly")
+            return MISS
+        self._prefer(variant)
+        result = variant.call(args, kwargs)
+        # BRANCHED is for a comparison so close that compiled code rounds it the other way.
+        return MISS if result is BRANCHED else result
 
     def _prefer(self, variant: Variant) -> None:
         self._variants = [variant, *(v for v in self._variants if v is not variant)]
         self._latest = variant.call
 
-    def _record(
-        self, source: Source, call: Any, pinned: set[Node], pandas: bool = False
-    ) -> Arguments:
-        arguments = Arguments(source, call, pinned, self._trace_integers, pandas)
-        # An integer may be a size or an axis, so it is taken as fixed until it is seen to change.
-        earlier, self._integers = self._integers, arguments.integers
-        if earlier is not None and earlier != arguments.integers and not self._trace_integers:
-            self._trace_integers = True
-            return self._record(source, call, pinned, pandas)
-        try:
-            arguments.trace.run(self._function, arguments.args, arguments.kwargs)
-        except TypeError:
-            if not (self._trace_integers and arguments.integers):
-                raise
-            self._trace_integers = False  # the function needs them as Python's own
-            return self._record(source, call, pinned, pandas)
-        arguments.check_unchanged(self._line())
-        return arguments
-
-    def _new_variant(self, args: Any, kwargs: Any, branched: Variant | None) -> Variant:
-        changes = {v: changed for v in self._variants if (changed := v.watch.changed())}
-        stale = list(changes)
+    def _drop_stale(self) -> int:
+        """Forget the older variants for state that has changed. Gives how many others there are."""
+        stale = [v for v in self._variants if v.sentry.change() is not None]
         self._variants = [v for v in self._variants if v not in stale[MAX_STALE:]]
+        return len(self._variants) - len(stale[:MAX_STALE])
 
-        source, call, line = Source(), (args, kwargs), self._line()
-        before = None
-        if stale:  # perhaps the function itself sets what changed
-            before = Watch(source, self._function, Arguments(Source(), call, (), False).objects)
-        arguments = self._record(source, call, set())
-        pinned = {access.node for access in arguments.trace.accesses()} & arguments.nodes.keys()
-        if pinned:
-            arguments = self._record(source, call, pinned)
-        trace = arguments.trace
+    def _record(self, call: Any) -> Recording:
+        pinned: set[Node] = set()
+        while True:
+            recording = Recording(self._function, call, pinned, self._trace_integers, self._spot())
+            arguments = recording.arguments
+            # An integer may be a size or an axis, so it is fixed until it is seen to change.
+            earlier, self._integers = self._integers, arguments.integers
+            if earlier not in (None, arguments.integers) and not self._trace_integers:
+                self._trace_integers = True
+                continue
+            try:
+                with recording.run():
+                    also_captured = {
+                        a.node for a in recording.trace.accesses()
+                    } & arguments.nodes.keys()
+                    pinned |= also_captured
+                    if not also_captured and not recording.watch.imported:
+                        recording.settle()
+                        return recording
+            except TypeError:
+                if not (self._trace_integers and arguments.integers):
+                    raise
+                self._trace_integers = False  # the function needs them as Python's own
 
-        signature = f"({', '.join(arguments.summary[:8])}{', ...' * (len(arguments.summary) > 8)})"
-        reason = self._reason(signature, branched, changes[stale[0]][0].name if stale else None)
-        if len(self._variants) - len(stale[:MAX_STALE]) >= MAX_VARIANTS:
-            raise JitError(
-                f"the function already has {MAX_VARIANTS} variants, and needs one more for "
-                f"{reason}. Pass data as arrays of a few shapes, sliced outside, in place of new "
-                "objects; and use ag.where in place of `if`",
-                line,
-            )
-        watch = Watch(source, self._function, arguments.objects)
-        broken = before.changed() if before else []
-        check_repeatable(trace, lambda: self._record(Source(), call, pinned).trace, watch, line)
-        if arguments.has_pandas:
-            check_same_numbers(trace, self._record(Source(), call, pinned, pandas=True).trace, line)
+    def _try_doubted(self, outline: Outline, args: Any, kwargs: Any) -> Any:
+        """Use a variant from before the latest cell, if the function still makes its recording."""
+        for variant in [v for v in self._doubted if v.outline.matches(outline)]:
+            result = variant.call(args, kwargs)
+            if result is not MISS and result is not BRANCHED:
+                self._doubted.remove(variant)
+                self._prefer(variant)
+                return result
+        return MISS
 
-        made = Caller(source, arguments)
-        statements = settings(broken, watch)
-        run = made.function([check.unchanged for check in watch.checks], statements)
+    def _new_variant(self, recording: Recording, branched: list[Variant]) -> Variant:
+        summary = recording.arguments.summary
+        signature = f"({', '.join(summary[:8])}{', ...' * (len(summary) > 8)})"
+        reason, edit, spot = self._reason(recording, signature, branched)
+        self._spend(Unsettled(f"{reason}. {edit}", spot), reason)
+        self._doubted = [v for v in self._doubted if v.sentry.change() is None]
+        caller = Caller(recording)
         self._traces += 1
-        self._reasons = [*self._reasons[-19:], reason]
-        kernels = made.executable.description
-        return Variant(run, watch, signature, trace.builder.branch_line, kernels)
+        _follow_cells(self)
+        kernels = caller.executable.description
+        return Variant(caller.function(), caller.sentry, recording.outline(), signature, kernels)
 
-    def _reason(self, signature: str, branched: Variant | None, changed: str | None) -> str:
-        if not self._traces:
-            return f"first call, with {signature}"
-        if branched is not None:
-            return f"another path, from {branched.branch_line or 'a result of another shape'}"
-        if all(v.signature != signature for v in self._variants):
-            return f"other arguments: {signature}"
-        if changed is not None:
-            return f"`{changed}` changed"
-        return "no_grad, requires_grad, or whether a .grad is None, changed"
+    def _reason(
+        self, recording: Recording, signature: str, branched: list[Variant]
+    ) -> tuple[str, str, Spot]:
+        """Why another variant is needed, how to do without it, and the line."""
+        known, spot = self._variants + self._doubted, self._spot()
+        if not known:
+            return f"first call, with {signature}", "", spot
+        if branched:
+            fork = recording.outline().fork([variant.outline for variant in branched])
+            if fork is None:
+                return "a result of another shape", "Use ag.where in place of a mask", spot
+            edit = "Use ag.where in place of `if`, and ag.max or ag.maximum in place of max()"
+            return f"another path, from {fork}", edit, fork
+        alike = [variant for variant in known if variant.signature == signature]
+        if not alike:
+            edit = "Pass numbers and arrays, padded to a few shapes, in place of new objects"
+            return f"other arguments: {signature}", edit, spot
+        if (change := alike[0].sentry.change()) is not None:
+            edit = "Pass it as an argument, or keep it in a Tensor's .data"
+            return f"`{change.name}` changed", edit, recording.blame(change)
+        edit = "Keep these the same from call to call"
+        return "the code, no_grad, requires_grad, or whether a .grad is None, changed", edit, spot
 
-    def _line(self) -> str | None:
+    def _spend(self, complaint: Plainly, reason: str) -> None:
+        self._credit -= 1
+        self._complaint, self._reasons = complaint, [*self._reasons[-19:], reason]
+
+    def _warn(self, verdict: str) -> None:
+        if not self._warned and self._complaint is not None:
+            self._warned = True
+            problem, spot = self._complaint.problem, self._complaint.spot
+            text = f"jit: {self.report().name} {verdict}: {problem}\n  at {spot}"
+            warnings.warn(text, RuntimeWarning, stacklevel=4)
+
+    def _spot(self) -> Spot:
         code = getattr(self._function, "__code__", None)
-        return code and f"{Path(code.co_filename).name}, line {code.co_firstlineno}: {code.co_name}"
+        return users_spot() if code is None else Spot(code.co_filename, code.co_firstlineno)
+
+
+_in_notebook: weakref.WeakSet[Compiled] = weakref.WeakSet()
+
+
+def _follow_cells(compiled: Compiled) -> None:
+    """A notebook's cell may redefine anything, even the code that is taken on trust."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if shell is not None:
+        _in_notebook.add(compiled)
+        shell.events.register("pre_run_cell", _doubt_all)  # which ignores a second request
+
+
+def _doubt_all(_: object = None) -> None:
+    for compiled in list(_in_notebook):
+        compiled.doubt()

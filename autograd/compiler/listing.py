@@ -19,6 +19,7 @@ class Listing(ABC):
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.finished = False
+        self.failure: JitError | None = None  # raised at the end, even if the function caught it
         self.changed_in_place: Any = None  # the array of the latest `-=` or the like
         self._known: dict[tuple[Any, ...], Instruction] = {}
 

@@ -16,6 +16,10 @@ from ..operands import Array
 
 WORTH_OPTIMISING = 12_000  # lines of scalar code; LLVM takes seconds to optimise many more
 _METH_FASTCALL = 0x80
+_FROM_PYTHON = [
+    "PyBool_FromLong", "Py_DecRef", "PyObject_GenericGetDict", "PyDict_Size", "PyDict_Next",
+    "PyDict_GetItemWithError",
+]  # fmt: skip
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_int64)  # releases the GIL
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
@@ -36,8 +40,8 @@ class Processor(NamedTuple):
 def processor() -> Processor:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    address = ctypes.cast(ctypes.pythonapi.PyBool_FromLong, ctypes.c_void_p).value
-    llvm.add_symbol("PyBool_FromLong", address)
+    for name in _FROM_PYTHON:
+        llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
     return Processor(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 

@@ -9,9 +9,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ..frontend.tracing import Field
 from ..node import Node
 from ..op import Op
 from ..operands import Shape
+from .errors import Spot
 
 Kind = Literal[
     "input",  # supplied by each call
@@ -90,12 +92,17 @@ class Access:
     """One field of a node from outside the function: what it held, and what it is left holding."""
 
     node: Node
-    field: str
+    field: Field
     read: bool = False
     before: Instruction | None = None  # None, if it was read, for a `.grad` of None
     written: bool = False
     rebound: bool = False  # by `=`, where `-=` would have changed the array in place
     after: Instruction | None = None
+
+    @property
+    def in_place(self) -> bool:
+        """Whether an array that others may hold is written to."""
+        return self.written and not self.rebound and hasattr(self.node, "shape")
 
 
 @dataclass
@@ -108,15 +115,39 @@ class Program:
     updates: dict[Instruction, Instruction] = field(default_factory=dict)  # input: its new value
 
 
-def same_recording(a: list[Instruction], b: list[Instruction]) -> bool:
-    """Whether two lists hold the same ops on the same constants."""
-    twins = dict(zip(a, b, strict=False))
-    return len(a) == len(b) and all(
-        (x.kind, x.name, x.shape, x.dtype) == (y.kind, y.name, y.shape, y.dtype)
-        and tuple(twins[arg] for arg in x.args) == y.args
-        and _same_detail(x, y)
-        for x, y in twins.items()
-    )
+class Outline(NamedTuple):
+    """Enough of a recording to compare it with another."""
+
+    instructions: list[Instruction]
+    ends: list[Any]  # what is returned and written: an instruction's position, or a fixed value
+    guards: dict[Instruction, Spot]
+
+    def matches(self, other: Outline) -> bool:
+        """Whether the two hold the same ops on the same constants, and give the same of them."""
+        lengths = {len(self.instructions), len(other.instructions), self._shared(other)}
+        return len(lengths) == 1 and self.ends == other.ends
+
+    def fork(self, others: list[Outline]) -> Spot | None:
+        """The line on which this leaves the last of the other recordings."""
+        rest = self.instructions[max(map(self._shared, others)) :]
+        return (
+            None
+            if not rest or rest[0].kind == "call"
+            else next(filter(None, map(self.guards.get, rest)), None)
+        )
+
+    def _shared(self, other: Outline) -> int:
+        """How many instructions the two begin with alike."""
+        twins: dict[Instruction, Instruction] = {}
+        for x, y in zip(self.instructions, other.instructions, strict=False):
+            if not (
+                (x.kind, x.name, x.shape, x.dtype) == (y.kind, y.name, y.shape, y.dtype)
+                and tuple(map(twins.get, x.args)) == y.args
+                and _same_detail(x, y)
+            ):
+                break
+            twins[x] = y
+        return len(twins)
 
 
 def _same_detail(x: Instruction, y: Instruction) -> bool:

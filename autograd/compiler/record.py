@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,19 @@ from ..operands.tree import refill
 from ..ops.elementwise import cast, multiply
 from ..ops.indexing import gather
 from . import lower
-from .errors import JitError, users_line
+from .errors import Abandoned, JitError, Spot, users_spot
 from .listing import Listing
 from .program import Instruction, guard
 from .shortcuts import SHORTCUTS
-from .traced import Traced, kept_too_long
+from .traced import KeptTooLong, Traced
 
 
 class Builder(Listing):
     def __init__(self) -> None:
         super().__init__()
-        self.branch_line: str | None = None  # the first `if` on a traced value
-        self.failure: JitError | None = None
+        self.guards: dict[Instruction, Spot] = {}
+        # A function that is called between kernels runs on every call, so it needs no watching.
+        self.unwatched: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def input(self, example: Number) -> Traced:
         instruction = Instruction("input", None, (), shape_of(example), dtype_of(example))
@@ -53,7 +55,7 @@ class Builder(Listing):
         if type(x) is not Traced:
             return self.constant(x)
         if x.builder is not self or self.finished:
-            raise kept_too_long()
+            raise KeptTooLong()
         return x
 
     def apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
@@ -106,8 +108,8 @@ class Builder(Listing):
         """The rest of the recording is right only in calls where `holds` is true."""
         condition = self.lift(holds).instruction
         if condition.kind != "constant":
-            self.add("map", guard, (condition,), (), condition.dtype, condition.dtype)
-            self.branch_line = self.branch_line or users_line()
+            made = self.add("map", guard, (condition,), (), condition.dtype, condition.dtype)
+            self.guards.setdefault(made, users_spot())
 
     def call(
         self, function: Callable[..., Number], operands: Sequence[Number], params: Any = None
@@ -143,7 +145,8 @@ class Builder(Listing):
 
         name = function.__name__
         try:
-            result = run(*(np.asarray(x.example) for x in args))
+            with self.unwatched():
+                result = run(*(np.asarray(x.example) for x in args))
         except Exception as error:
             self._note_failure(error)
             raise
@@ -157,8 +160,8 @@ class Builder(Listing):
         protected = [x.copy() if type(x) is Traced else x for x in operands]
         try:
             return function(*protected)
-        except (TypeError, AttributeError, ValueError):  # if it is at fault, it will raise again
-            undone = set(self.instructions[length:])
+        except (TypeError, AttributeError, ValueError, ArithmeticError, Abandoned):
+            undone = set(self.instructions[length:])  # if it is at fault, it will raise again
             del self.instructions[length:]
             self.failure = failure
             self._known = {key: x for key, x in self._known.items() if x not in undone}

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -17,21 +17,13 @@ from .emit import Module
 from .fuse import Kernel, fuse
 from .program import Instruction, Program
 from .simplify import drop_dead
+from .threads import WORKERS, Team
 
 Stage = Callable[[Sequence[Array]], bool]  # given the call's arrays; False if a guard failed
 
-WORKERS = min(
-    8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-)
 WORTH_THREADS = 3_000_000  # entries times ops; waking a thread takes about 50 µs
 LONG_SCALAR_CODE = 300  # instructions
 KERNELS_PER_FUNCTION = 8  # LLVM's time grows faster than a function's length
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(WORKERS - 1, "glassgrad")
 
 
 class Executable:
@@ -57,34 +49,64 @@ class Executable:
             stages.append((f"stage{i}", group[0]))
 
         at_once = len(stages) == 1 and not _stands_apart(stages[0][1])
-        module.entry(len(program.inputs) + len(program.outputs), stages[0][0] if at_once else None)
+        passed = len(program.inputs) + len(program.outputs)
+        module.entry(passed, stages[0][0] if at_once else None, memory.done_slot)
         self._code = native.compile_ir(str(module), str(straight), target)
         self.run = self._code.entry(self._table)
         if not at_once:
-            self.run = partial(_run_stages, self.run, [self._stage(*stage) for stage in stages])
+            self.run = _Stages(self.run, stages, self._code, self._table, memory, self._workers).run
 
-    def _stage(self, name: str, kernel: Kernel) -> Stage:
-        if _kind(kernel) == "call":
-            return _python_stage(kernel.steps[0].instructions[0], self.memory)
-        function = partial(self._code.function(name), self._table.ctypes.data)
-        if not kernel.rows:
-            return lambda arrays: function(0)
-        work = sum(step.size * len(step.instructions) for step in kernel.steps)
-        helpers = range(1, self._workers if work >= WORTH_THREADS else 1)
-        counter = self.memory.arrays[self.memory.counter_slot]
-        assert counter is not None
 
-        def in_tiles(arrays: Sequence[Array]) -> bool:
-            counter[0] = 0
-            started = [_pool(os.getpid()).submit(function, worker) for worker in helpers]
-            try:
-                return function(0)
-            finally:
-                for helper in started:
-                    if not helper.cancel():
-                        helper.result()
+class _Stages:
+    """A program with NumPy calls or threads between its kernels.
 
-        return in_tiles
+    Python handles an interrupt only between two of its own instructions. So the kernels that follow
+    one another are run by a chain of built-in functions, with no such instruction between them: the
+    last chain, which holds all the updates, runs whole or not at all.
+    """
+
+    def __init__(
+        self,
+        enter: Callable[..., bool],
+        stages: list[tuple[str, Kernel]],
+        code: native.MachineCode,
+        table: Array,
+        memory: Memory,
+        workers: int,
+    ) -> None:
+        self._enter, self._stages, self._memory, self._workers = enter, stages, memory, workers
+        self._code, self._table = code, table
+        self._plans: dict[int, list[Stage]] = {}  # by process, since threads do not survive a fork
+
+    @quiet
+    def run(self, *arrays: Array) -> bool:
+        self._enter(*arrays)
+        if os.getpid() not in self._plans:
+            self._plans[os.getpid()] = self._plan()
+        return all(stage(arrays) for stage in self._plans[os.getpid()])
+
+    def _plan(self) -> list[Stage]:
+        plan: list[Stage] = []
+        chain: list[Callable[[], object]] = []
+        memory, team = self._memory, Team(self._workers)
+        for name, kernel in self._stages:
+            if _kind(kernel) == "call":
+                plan += [partial(_run_chain, chain)] if chain else []
+                plan.append(_python_stage(kernel.steps[0].instructions[0], memory))
+                chain = []
+                continue
+            work = sum(step.size * len(step.instructions) for step in kernel.steps)
+            function = partial(self._code.function(name), self._table.ctypes.data)
+            if kernel.rows:
+                chain.append(partial(memory.counter.fill, 0))
+            shared = kernel.rows and work >= WORTH_THREADS
+            chain += team.share(function) if shared else [partial(function, 0)]
+        self._team = team
+        return [*plan, partial(_run_chain, [*chain, partial(memory.done.fill, 1)])]
+
+
+def _run_chain(chain: list[Callable[[], object]], arrays: Sequence[Array]) -> bool:
+    return False not in map(operator.call, chain)
 
 
 def _in_stages(kernels: list[Kernel]) -> list[list[Kernel]]:
@@ -108,12 +130,6 @@ def _write_stage(
                 module.declare(function)
             (straight if _is_long(part[0]) else module).kernels(function, part, memory)
         module.sequence(name, list(parts))
-
-
-@quiet
-def _run_stages(enter: Callable[..., bool], stages: list[Stage], *arrays: Array) -> bool:
-    enter(*arrays)
-    return all(stage(arrays) for stage in stages)
 
 
 def _python_stage(x: Instruction, memory: Memory) -> Stage:

@@ -10,12 +10,13 @@ import numpy as np
 from ..frontend.tracing import Field, Tracer, held, hold
 from ..mode import switch
 from ..node import Node
-from ..operands import Number, as_operand, peek, quiet
-from ..operands.tree import leaves, tree_map
+from ..operands import Number, as_operand, dtype_of, quiet, shape_of
+from ..operands.tree import tree_map
 from ..tensor import Tensor
-from .errors import JitError
-from .program import Access
+from .errors import Abandoned, JitError, Plainly
+from .program import Access, Instruction
 from .record import Builder
+from .state.watch import Watch
 from .traced import Traced, is_traced
 
 STATIC = (type(None), bool, int, float, str, bytes, np.generic, np.dtype, range)
@@ -28,6 +29,13 @@ class Result:
     data: Traced
     node: Node | None = None  # if it was a node
     grad: Traced | None = None
+
+
+@dataclass
+class Fixed:
+    """What every call assigns as it is, even if it is a list."""
+
+    value: Any
 
 
 class Trace(Tracer):
@@ -99,16 +107,31 @@ class Trace(Tracer):
         return self._current[key]
 
     @quiet
-    def run(self, function: Any, args: Any, kwargs: Any) -> None:
+    def run(self, function: Any, args: Any, kwargs: Any, watch: Watch) -> None:
+        self.builder.unwatched = watch.paused
         try:
-            with switch(tracer=self):
-                self.result = tree_map(self._result, function(*args, **kwargs))
+            with switch(tracer=self), watch.following():
+                self.result = tree_map(self.as_result, function(*args, **kwargs))
                 if self.builder.failure is not None:  # the function caught it, and went on
                     raise self.builder.failure
-        finally:
-            self.builder.finished = True
+        except Abandoned as abandoned:
+            raise abandoned.args[0] from None
 
-    def _result(self, leaf: Any) -> Any:
+    def finish(self) -> None:
+        """Make it an error to compute with this run's stand-ins, those for arguments too."""
+        for twin in self.arguments:
+            hold(
+                twin,
+                "data",
+                Traced(
+                    self.builder,
+                    Instruction("input", None, (), shape_of(twin), dtype_of(twin)),
+                    held(twin, "data"),
+                ),
+            )
+        self.builder.finished = True
+
+    def as_result(self, leaf: Any) -> Any:
         if isinstance(leaf, Node):
             if not is_traced(leaf):
                 return leaf
@@ -116,20 +139,16 @@ class Trace(Tracer):
             return Result(self.builder.lift(self.operand(leaf)), leaf, grad)
         if type(leaf) is Traced:
             return Result(self.builder.lift(leaf))
-        if type(leaf) is np.ndarray or hasattr(leaf, "to_numpy"):
+        if type(leaf) is np.ndarray:
             return Result(self.builder.lift(as_operand(leaf, "jit: the result")))
         if isinstance(leaf, STATIC):
             return leaf
+        if hasattr(leaf.__class__, "__array__"):
+            raise Plainly(f"the function returns a {leaf.__class__.__name__}. Return an array")
         raise JitError(
             f"the function returned a {type(leaf).__name__}. Return nodes, arrays and numbers, "
             "or lists, tuples and dicts of them"
         )
-
-    def examples(self) -> list[Number]:
-        """The numbers that this run returned, and those that it left in nodes."""
-        results = [x.data if isinstance(x, Result) else x for x in leaves(self.result)]
-        found = [*results, *self._current.values()]
-        return [peek(x) for x in found if isinstance(x, Traced | int | float | np.number)]
 
     def accesses(self) -> list[Access]:
         """What the function read from the nodes outside it, and what it left in them."""

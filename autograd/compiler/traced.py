@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import math
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,26 +19,55 @@ from ..op import Op
 from ..operands import PYTHON_NUMBERS, Array, Number, Params, Shape
 from ..operands.tree import leaves, rebuild
 from ..ops.elementwise import add, astype, divide, multiply, power, subtract
-from ..ops.logic import bitwise_and, bitwise_or
-from .errors import JitError
+from .errors import Abandoned, JitError, Plainly, Unsettled, is_ours
+from .foreign import OPERATORS, refuse_foreign
 from .listing import Listing
 from .program import Instruction
 
 
-def _in_place(op: Op) -> Callable[[Traced, Number], Number]:
+def _in_place(op: Callable[..., Number], symbol: str) -> Callable[[Traced, Number], Number]:
     def method(self: Traced, other: Number) -> Number:
         result = op(self, other)
         if type(self.example) is not np.ndarray or type(result) is not Traced:
             return result  # numbers are immutable
         if result.shape != self.shape or not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise ValueError(
-                f"{op.name}: {result.dtype} of shape {result.shape} does not fit in place of "
+                f"{symbol}=: {result.dtype} of shape {result.shape} does not fit in place of "
                 f"{self.dtype} of shape {self.shape}"
             )
-        self._become(astype(result, self.dtype), f"Write `a = a {op.symbol} b`")
+        self._become(astype(result, self.dtype), f"Write `a = a {symbol} b`")
         return self
 
     return method
+
+
+def _in_users_python(result: Number) -> bool:
+    """Whether an operator has met Python's own numbers, outside the engine. The engine follows
+    IEEE 754, where Python raises for 1 / 0.0."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename == __file__:
+        frame = frame.f_back
+    return type(result) is Traced and result.weak and not is_ours(frame.f_code.co_filename)
+
+
+def _divide(a: Number, b: Number) -> Number:
+    result = divide(a, b)
+    if _in_users_python(result) and not b:
+        return _example(a) / _example(b)  # which raises
+    return result
+
+
+def _power(a: Number, b: Number) -> Number:
+    result = power(a, b)
+    if _in_users_python(result) and result.dtype.kind == "f" and not abs(result) < math.inf:
+        error = Unsettled("a power of Python's numbers is not a finite float. Use np.power")
+        _example(a) ** _example(b)  # which may raise
+        raise Abandoned(error)
+    return result
+
+
+def _example(x: Number) -> Number:
+    return x.example if type(x) is Traced else x
 
 
 def _as_method(function: Callable[..., Any]) -> Any:
@@ -49,11 +80,12 @@ def _assigned(array: Array, key: Any, value: Number) -> Array:
     return array
 
 
-def kept_too_long() -> JitError:
-    return JitError(
-        "this value was made while tracing an earlier call, and kept. Return it from the "
-        "function; or make the Tensor beforehand, and assign to its .data"
-    )
+class KeptTooLong(JitError):
+    def __init__(self) -> None:
+        super().__init__(
+            "the function computes with a result that an earlier call kept. Return it and pass it "
+            "in again; or make a Tensor beforehand, and assign to its .data"
+        )
 
 
 def is_traced(x: object) -> bool:
@@ -128,12 +160,14 @@ class Traced(ArrayMethods[Any]):
         return Traced(self.builder, wide.instruction, self.example.item())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Number:
+        refuse_foreign(*args)
         result = super().__array_ufunc__(ufunc, method, *args, **kwargs)
         if type(result) is Traced and result.weak:  # NumPy answers with a scalar of its own
             return Traced(self.builder, result.instruction, result.dtype.type(result.example))
         return result
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Number:
+        refuse_foreign(*args)
         if function is np.linalg.norm and (len(args) > 1 or "ord" in kwargs):
             return self._no_rule(function, args, kwargs)  # NumPy has more norms than have rules
         result = super().__array_function__(function, types, args, kwargs)
@@ -168,7 +202,7 @@ class Traced(ArrayMethods[Any]):
 
     def __getattr__(self, name: str) -> Any:
         if self.builder.finished and not name.startswith("_"):
-            raise kept_too_long()
+            raise KeptTooLong()
         if name in ("fill", "sort", "put", "partition", "resize"):
             raise JitError(f".{name}() changes a traced array in place. Assign a new array")
         if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
@@ -183,9 +217,14 @@ class Traced(ArrayMethods[Any]):
     # Through NumPy, so that these take its options too.
     sum, mean, var, std = (_as_method(f) for f in (np.sum, np.mean, np.var, np.std))
 
-    __iadd__, __isub__, __imul__ = _in_place(add), _in_place(subtract), _in_place(multiply)
-    __itruediv__, __ipow__ = _in_place(divide), _in_place(power)
-    __iand__, __ior__ = _in_place(bitwise_and), _in_place(bitwise_or)
+    __truediv__, __rtruediv__ = _divide, lambda self, other: _divide(other, self)
+    __pow__, __rpow__ = _power, lambda self, other: _power(other, self)
+    __iadd__, __isub__ = _in_place(add, "+"), _in_place(subtract, "-")
+    __imul__, __itruediv__ = _in_place(multiply, "*"), _in_place(_divide, "/")
+    __ipow__, __imatmul__ = _in_place(_power, "**"), _in_place(operator.matmul, "@")
+    __ifloordiv__, __imod__ = _in_place(operator.floordiv, "//"), _in_place(operator.mod, "%")
+    __iand__, __ior__ = _in_place(operator.and_, "&"), _in_place(operator.or_, "|")
+    __ixor__, __irshift__ = _in_place(operator.xor, "^"), _in_place(operator.rshift, ">>")
     __floordiv__, __rfloordiv__ = _in_python(operator.floordiv)
     __mod__, __rmod__ = _in_python(operator.mod)
 
@@ -196,10 +235,25 @@ class Traced(ArrayMethods[Any]):
         return hash(self.__index__() if self.dtype.kind in "iu" else self._numbers("a key").item())
 
     def __format__(self, spec: str) -> str:
-        return format(self.__index__(), spec) if type(self.example) is int else repr(self)
+        return format(self._shown(), spec)
 
     def __str__(self) -> str:
-        return format(self)
+        return str(self._shown())
+
+    def __repr__(self) -> str:
+        return repr(self._shown())
+
+    def _shown(self) -> Number:
+        """The numbers, for a text. That will do for an error's message, and for nothing else."""
+        if self.builder.finished or self.instruction.kind == "constant":
+            return self.example
+        if type(self.example) is int:
+            self.__index__()  # as for a key such as f"layer{i}"
+        elif self.builder.failure is None:
+            self.builder.failure = Plainly(
+                "the function makes text of a traced value. Return the value, and format it outside"
+            )
+        return self.example
 
     def __bool__(self) -> bool:
         outcome = bool(self.example)
@@ -236,5 +290,15 @@ class Traced(ArrayMethods[Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         self._become(self._no_rule(_assigned, (self, key, value), {}), "Use ag.where")
 
-    def __repr__(self) -> str:
-        return f"<traced {self.dtype}{list(self.shape)}>"
+
+def _on_plain_operands(method: Callable[[Traced, Any], Number]) -> Callable[[Traced, Any], Number]:
+    def checked(self: Traced, other: Any) -> Number:
+        if type(other) is not Traced:
+            refuse_foreign(other)
+        return method(self, other)
+
+    return checked
+
+
+for _name in OPERATORS:
+    setattr(Traced, _name, _on_plain_operands(getattr(Traced, _name)))

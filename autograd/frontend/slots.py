@@ -8,6 +8,10 @@ from sys import getrefcount
 from ..node import Node
 from ..operands import Array
 from .array import ONLY_OURS, HoldsArray
+from .node import NodeMethods
+
+# What a tensor holds besides its numbers that decides how it takes part in a step.
+SETTINGS = [vars(HoldsArray)["_tracked"], vars(NodeMethods)["_computed"]]
 
 
 def field(node: str, name: str) -> str:
@@ -32,6 +36,11 @@ def variable(node: str, like: Node) -> str:
 def lent(tensor: str) -> str:
     """Its `.data`: an array that no graph shares, to be changed in place."""
     return f"({tensor}._data if {tensor}._lent else {tensor}.data)"
+
+
+def held_elsewhere(array: str) -> str:
+    """Whether anyone but its node refers to the array in a `field`, as each view of it does."""
+    return f"getrefcount({array}) > {ONLY_OURS}"
 
 
 def unshared(tensor: HoldsArray) -> Array:

@@ -27,7 +27,7 @@ Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
-class _Recording:
+class _RecordedCall:
     """One recorded call `f(primals)`, to be pulled back as often as needed."""
 
     def __init__(self, f: Function, primals: Any, name: str) -> None:
@@ -78,7 +78,7 @@ def _variable(x: Number) -> Node:
 
 def _record(
     f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Any, name: str
-) -> _Recording:
+) -> _RecordedCall:
     """Record `f(*args, **kwargs)` as a function of the arguments that `argnums` chooses."""
     one = isinstance(argnums, int | np.integer)
     chosen: Any = [argnums] if one else argnums
@@ -96,7 +96,7 @@ def _record(
         return f(*arguments, **kwargs)
 
     primals = args[chosen[0]] if one else tuple(args[i] for i in chosen)
-    return _Recording(of_chosen, primals, name)
+    return _RecordedCall(of_chosen, primals, name)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
@@ -168,7 +168,7 @@ def _matching(like: Any, tree: Any, nodes: Sequence[Number], what: str) -> list[
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     """`f(*primals)`, and a function from a cotangent v to vᵀJ, as a tuple with one per primal."""
-    call = _Recording(lambda args: f(*args), primals, "vjp")
+    call = _RecordedCall(lambda args: f(*args), primals, "vjp")
 
     def pullback(cotangent: Any) -> Any:
         given = _matching(call.result, cotangent, call.outputs, "vjp: the cotangent")
@@ -182,13 +182,13 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """`f(*primals)` and Jv, its derivative along `tangents`. One argument needs no tuples."""
     if not isinstance(primals, tuple):
         primals, tangents = (primals,), (tangents,)
-    call = _Recording(lambda args: f(*args), primals, "jvp")
+    call = _RecordedCall(lambda args: f(*args), primals, "jvp")
     along = _matching(primals, tangents, call.variables, "jvp: the tangent")
     call.gives_nodes = call.gives_nodes or (is_grad_enabled() and any(map(is_tracked, along)))
 
     # u -> uᵀJ is linear, so pulling v back through it gives Jv, whatever u is.
     ones = [np.ones(shape_of(y), dtype_of(y))[()] for y in call.outputs]
-    transposed = _Recording(call.pull, ones, "jvp")
+    transposed = _RecordedCall(call.pull, ones, "jvp")
     transposed.gives_nodes = call.gives_nodes
     return call.value(), rebuild(call.result, map(call.finish, transposed.pull(along)))
 

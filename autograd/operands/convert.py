@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import ndarray
 
-from .kinds import PYTHON_NUMBERS, Number, Operand, peek, shape_of
+from .kinds import PYTHON_NUMBERS, Disguised, Number, Operand, peek, shape_of
 
 
 def classify(
@@ -39,6 +39,8 @@ def as_operand(x: object, name: str = "as_operand") -> Number:
         return x
     if isinstance(x, (list, tuple)) and (inner := find_operand(x)) is not None:
         return inner._stack([as_operand(item, name) for item in x])
+    if isinstance(x, Disguised):
+        return x.array
     if isinstance(x, np.ndarray) and type(x) is not np.ndarray and np.ma.is_masked(x):
         raise TypeError(f"{name}: the array has masked entries; fill them with .filled(value)")
     try:

@@ -47,6 +47,12 @@ class Operand:
         return function(*operands)
 
 
+class Disguised:
+    """Under `jit`, what stands in for a pandas object or the like. An op reads its `array`."""
+
+    array: Number
+
+
 class HasArray(Protocol):
     def __array__(self) -> Any: ...
 

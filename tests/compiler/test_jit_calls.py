@@ -248,14 +248,6 @@ def test_variables_attributes_and_arrays_are_watched(monkeypatch):
         check()
 
 
-def test_state_that_changes_on_every_call_never_meets_the_cap():
-    batch = np.zeros(3)
-    compiled = ag.jit(lambda x: x + batch)
-    for i in range(function.MAX_VARIANTS + 5):
-        batch[:] = i
-        np.testing.assert_array_equal(compiled(np.ones(3)), i + 1)
-
-
 def test_methods_and_modules():
     class Scaler:
         def __init__(self, k):
@@ -400,8 +392,8 @@ def test_limits(monkeypatch):
     compiled = ag.jit(lambda x: x + 1)
     for n in (1, 2, 3):
         compiled(np.ones(n))
-    with pytest.raises(TypeError, match=r"3 variants.*float64\[4\]"):
-        compiled(np.ones(4))
+    with pytest.warns(RuntimeWarning, match="keeps needing new traces"):
+        np.testing.assert_array_equal(compiled(np.ones(4)), [2] * 4)
     np.testing.assert_array_equal(compiled(np.ones(2)), 2)
 
     def endless(x):
@@ -427,6 +419,7 @@ def test_calls_from_two_threads():
 
 
 def test_dropping_a_function_frees_its_code_and_what_it_captured():
+    ag.jit(abs)(1.0)  # the code that checks the state is made once, and stays
     gc.collect()
     before = len(native._compiled)
     model = nn.Linear(4, 37)

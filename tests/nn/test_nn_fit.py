@@ -327,12 +327,19 @@ class InTwoHalves(nn.optim.Optimizer):
         self.params[1].data -= 1
 
 
-def test_an_interrupt_waits_for_the_end_of_the_step(jit, ctrl_c, monkeypatch):
-    model, presses = nn.Linear(3, 3), [ctrl_c]
-    # Tracing runs a step twice, and `jit` must not see the list change.
-    monkeypatch.setattr(signal, "press_once", lambda: presses and presses.pop()(), raising=False)
+def test_an_interrupt_waits_for_the_end_of_the_step(jit, ctrl_c):
+    def half_way():
+        pass
+
+    def press(frame, event, _):  # from outside, since `jit` refuses a step that sends a signal
+        if frame.f_code is half_way.__code__:
+            sys.setprofile(None)
+            ctrl_c()
+
+    model = nn.Linear(3, 3)
+    sys.setprofile(press)
     with pytest.raises(KeyboardInterrupt):
-        fit(model, optimizer=InTwoHalves(model, lambda: signal.press_once()), jit=jit)
+        fit(model, optimizer=InTwoHalves(model, half_way), jit=jit)
     assert all((p.data == -1).all() for p in model.parameters())
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 

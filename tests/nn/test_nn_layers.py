@@ -185,24 +185,22 @@ def test_clipping_an_exploding_float32_gradient_keeps_its_direction(run):
         nn.utils.clip_grad_norm_(w, 1.0, error_if_nonfinite=True)
 
 
-def test_a_new_learning_rate_is_followed_without_tracing_again(run, jit, capsys):
+def test_a_new_learning_rate_is_followed_without_tracing_again(run, jit):
     w = ag.Tensor([0.0])
     optimizer = nn.optim.SGD([w, w], lr=1)
 
     @run
     def step():
-        print("ran")
         optimizer.zero_grad()
         w.sum().backward()
         optimizer.step()
 
     for _ in range(4):
         step()
-    capsys.readouterr()
     optimizer.lr = 10
     step()
     assert w.item() == -14
-    assert capsys.readouterr().out == ("" if jit else "ran\n")
+    assert not jit or step.report().traces == 1
 
 
 @pytest.mark.parametrize(

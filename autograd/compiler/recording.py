@@ -1,0 +1,205 @@
+"""Records one call, and settles what is to become of its effects on Python's state.
+
+Python does not run in a compiled call. What the function assigns to variables and attributes can
+be repeated there; any other effect means that the call is refused, or runs plainly.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Container, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..frontend.tracing import held
+from ..node import Node
+from ..operands import Shape, dtype_of, shape_of
+from ..operands.tree import branches, leaves, refill, tree_map
+from .arguments import Arguments
+from .errors import JitError, Plainly, Spot, Unsettled
+from .foreign import Foreign
+from .program import Outline
+from .state.holders import (
+    Change,
+    Fields,
+    Holder,
+    Namespace,
+    Numbers,
+    RandomNumbers,
+    is_atom,
+    same,
+)
+from .state.storages import ABSENT
+from .state.watch import DRAWS, Watch
+from .trace import Fixed, Result
+from .traced import KeptTooLong, Traced, is_traced
+
+_SEEDING = frozenset({"seed", "state", "setstate", "set_state"})
+
+
+class Recording:
+    """One run on stand-ins. Python's state stays as the run left it, until `watch.undo()`."""
+
+    def __init__(
+        self, function: Any, call: Any, pinned: Container[Node], trace_integers: bool, spot: Spot
+    ) -> None:
+        self.arguments = arguments = Arguments(call, pinned, trace_integers)
+        self.trace = arguments.trace
+        self.watch = Watch([function, *arguments.objects], lambda x: type(x) in (Traced, Foreign))
+        self.assignments: list[tuple[Change, Any]] = []  # each with its value, as a result
+        self.forms: list[Callable[[], bool]] = []  # checks on what those overwrite
+        self._function, self.spot = function, spot
+        self._again = partial(Recording, function, call, pinned, trace_integers, spot)
+
+    @contextlib.contextmanager
+    def run(self) -> Iterator[None]:
+        """Run the function. Whatever it has changed is put back at the end of the block."""
+        try:
+            self.trace.run(self._function, self.arguments.args, self.arguments.kwargs, self.watch)
+            self.arguments.check_unchanged(self.spot)
+            yield
+        finally:
+            self.trace.builder.finished = True
+            self.watch.undo()
+
+    def settle(self) -> None:
+        """Inside `run`: see from a second run that the function's Python need not run again."""
+        changes = self.watch.changes()
+        self._check_sources(changes)
+        values = {change.place: self._as_result(change.new) for change in changes if change.assigns}
+        forms = {place: _form(value) for place, value in values.items()}
+
+        # From here on, nothing that this run has left behind can be computed with.
+        self.trace.finish()
+        second = self._again()
+        try:
+            with second.run():
+                repeated = second.watch.changes()
+                for change in repeated:
+                    if change.place not in forms or not _fits(change.new, forms[change.place]):
+                        # A counter is refused. Making objects is left to the plain function.
+                        is_new = change.assigns and not self._is_fixed(change.new)
+                        raise (Plainly if is_new else JitError)(
+                            _changing(change), self.blame(change)
+                        )
+        except KeptTooLong as error:  # a layer that makes its weights, or a state carried over
+            raise Unsettled(error.problem, error.spot) from None
+        alike = self.outline().matches(second.outline())
+        if not alike and not changes:
+            raise JitError(
+                "the function differs from call to call, through a counter, a clock or random "
+                "numbers. Pass what changes as an argument",
+                self.spot,
+            )
+
+        each_time = {change.place for change in repeated}
+        for change in changes:
+            place = change.place
+            if place not in each_time and not (change.assigns and self._is_fixed(change.new)):
+                raise Unsettled(_changing(change), self.blame(change))
+            self.assignments.append((change, values[place]))
+            if place in each_time and alike and _fits(change.old, forms[place]):
+                self._watch_form(change, forms[place])
+
+    def outline(self) -> Outline:
+        builder = self.trace.builder
+        position = {x: i for i, x in enumerate(builder.instructions)}
+        results = [
+            position[x.data.instruction] if isinstance(x, Result) else is_atom(x) and repr(x)
+            for x in leaves(self.trace.result)
+        ]
+        written = [a.after and position[a.after] for a in self.trace.accesses()]
+        return Outline(builder.instructions, results + written, builder.guards)
+
+    def holders(self) -> list[Holder]:
+        """What must stay as it is, for this recording to hold."""
+        seeds = not _SEEDING.isdisjoint(self.watch.reach.attributes)
+        for holder in self.watch.holders:
+            if isinstance(holder, Namespace):
+                holder.forget_the_rest()
+        return [x for x in self.watch.holders if seeds or not isinstance(x, RandomNumbers)]
+
+    def blame(self, change: Change) -> Spot:
+        return self.watch.spots.get(change.name.rpartition(".")[2], self.spot)
+
+    def _check_sources(self, changes: list[Change]) -> None:
+        for change in changes:
+            if isinstance(change.holder, RandomNumbers):
+                raise JitError(DRAWS, self.blame(change))
+        updated = [held(a.node, a.field) for a in self.trace.accesses() if a.in_place]
+        for x in self.watch.holders:
+            if isinstance(x, Numbers) and any(np.may_share_memory(x.thing, y) for y in updated):
+                raise JitError(
+                    f"`{x.name}` is the .data or .grad of a tensor that is updated. Use a copy",
+                    self.watch.spots.get(x.name, self.spot),
+                )
+
+    def _watch_form(self, change: Change, form: Any) -> None:
+        """The second run found an unusable stand-in in this place, and did as the first did. So
+        the numbers that are there do not matter: `self.out = ...` is only kept to be looked at."""
+        holder, key = change.holder, change.key
+        assert isinstance(holder, Namespace | Fields)
+        holder.release(key)
+        self.forms.append(lambda: _fits(holder.get(key), form))
+
+    def _is_fixed(self, x: Any) -> bool:
+        """Whether each call may be given this very object."""
+        if type(x) is tuple:
+            return all(map(self._is_fixed, x))
+        if issubclass(type(x), Node):
+            return not is_traced(x) and x not in self.trace.arguments
+        return x is ABSENT or is_atom(x) or id(x) in self.watch.reach.seen
+
+    def _as_result(self, x: Any) -> Any:
+        if self._is_fixed(x):
+            return Fixed(x)
+        if type(x) in (list, tuple, dict) or (isinstance(x, tuple) and hasattr(x, "_make")):
+            return refill(x, [self._as_result(item) for _, item in branches(x) or ()])
+        is_made = type(x) is Traced or issubclass(type(x), Node)
+        return self.trace.as_result(x) if is_made else Fixed(x)  # no other run can make that one
+
+
+def _changing(change: Change) -> str:
+    if not change.assigns and any(map(is_traced, leaves(change.new))):
+        return (
+            f"the function stores a traced value in `{change.name}`. Return the value, and store "
+            "it outside"
+        )
+    return (
+        f"the function changes `{change.name}` on each call, in Python. Do that outside, or keep "
+        "it in a Tensor's .data"
+    )
+
+
+class Form(NamedTuple):
+    """All about a traced value but its numbers."""
+
+    kind: type
+    shape: Shape
+    dtype: np.dtype[Any]
+
+    @staticmethod
+    def of(x: Any) -> Form:
+        return Form(x.__class__, shape_of(x), dtype_of(x))
+
+
+def _form(result: Any) -> Any:
+    def of_leaf(x: Any) -> Any:
+        if isinstance(x, Result):
+            return Form.of(x.data if x.node is None else x.node)
+        return x if isinstance(x, Fixed) else Form.of(x)
+
+    return tree_map(of_leaf, result)
+
+
+def _fits(x: Any, form: Any) -> bool:
+    """Whether x differs from what a run has assigned in nothing but the numbers."""
+    if type(form) is Fixed:
+        return same(x, form.value)
+    if type(form) is Form:
+        return x.__class__ is form.kind and Form.of(x) == form
+    if type(x) is not type(form) or len(x) != len(form) or (type(x) is dict and [*x] != [*form]):
+        return False
+    return all(_fits(x[key], part) for key, part in branches(form) or ())

@@ -1,0 +1,11 @@
+"""The Python state that a recording takes for granted.
+
+    watch       follows the lines that run while a function is traced
+    mentions    the names on each of those lines
+    reach       the objects that those names lead to
+    purity      whose code is taken on trust
+    holders     remember each object's state, find its changes and undo them, with `storages`
+    sentry      checks them all before each call, in machine code
+
+An object is watched unless it is known not to need it. One that cannot be watched is refused.
+"""
