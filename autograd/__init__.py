@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import composed, fused, signatures as typed
 from .functional import custom_op, grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .functional.lookup import lookup
 from .fused import (
     binary_cross_entropy_with_logits,
     cross_entropy,
@@ -84,10 +85,11 @@ __all__ = [
     "concatenate", "cos", "cross_entropy", "custom_op", "diagnose", "dot", "draw", "exact", "exp",
     "explain", "explore", "expm1", "fused", "grad", "gradcheck", "group", "hessian", "hvp",
     "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "linear", "log", "log1p", "log_sigmoid",
-    "log_softmax", "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum", "mse_loss",
-    "multi_margin_loss", "nll_loss", "no_grad", "norm", "outer", "relu", "require", "reshape",
-    "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack", "standardize", "std", "step", "sum",
-    "sweep", "tanh", "transpose", "value_and_grad", "var", "vjp", "weighted_sum", "where",
+    "log_softmax", "logsumexp", "lookup", "matmul", "max", "maximum", "mean", "min", "minimum",
+    "mse_loss", "multi_margin_loss", "nll_loss", "no_grad", "norm", "outer", "relu", "require",
+    "reshape", "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack", "standardize", "std",
+    "step", "sum", "sweep", "tanh", "transpose", "value_and_grad", "var", "vjp", "weighted_sum",
+    "where",
 ]  # fmt: skip
 
 

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from .gradients import unselected
-from .gradients.basics import NOTHING, Gradients, Reader, deliver_to_tracer, seed
+from .gradients.basics import NOTHING, Gradients, Reader, seed
 from .gradients.slices import Slices
-from .mode import switched
+from .mode import mode, switched
 from .node import Node, Record, topological_order
 from .operands import Number, Shape, quiet, shape_of
 from .operands.ieee import as_numpy_floats
@@ -31,8 +31,8 @@ def backward(loss: Node, gradient: Number = None) -> None:
     order = topological_order([loss])
     leaves = [node for node in order if node.op is None]
     gradients = backpropagate(order, {loss: seed(loss, gradient)}, leaves)
-    if switched and deliver_to_tracer(gradients):  # under `jit` or a check
-        return
+    if switched and mode.tracer:  # under `jit` or a check
+        return mode.tracer.deliver(gradients, NOTHING)  # type: ignore[no-any-return]
     for node, g in gradients.items():
         if g is not NOTHING:  # a leaf adds up all passes, and an inner node keeps the latest
             node._grad = node._grad + g if node.op is None and node._grad is not None else g
@@ -42,6 +42,13 @@ def backpropagate(
     order: list[Node], seeds: Gradients, leaves: Collection[Node], read: Reader | None = None
 ) -> Gradients:
     """The gradient of each node in `order`: one run of `chain_rule`, unless that meets a NaN."""
+    if (
+        switched
+        and mode.tracer
+        and not read
+        and (rolled := mode.tracer.backpropagate(order, seeds, leaves))
+    ):
+        return rolled  # type: ignore[no-any-return]
     gradients = chain_rule(order, seeds, read)
     # A NaN may have come from a branch that was not taken, as in where(x > 0, sqrt(x), 0) at -1.
     if unselected.any_nan(map(gradients.get, leaves)):

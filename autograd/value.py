@@ -15,6 +15,7 @@ from . import backprop
 from .frontend.node import pickled
 from .frontend.number import HoldsNumber, as_number, result_as_number
 from .frontend.operators import Arithmetic, Operator
+from .frontend.tracing import apply
 from .gradients.basics import Gradients, Reader
 from .mode import switched
 from .node import Node, Record, births
@@ -52,7 +53,7 @@ def _operator(op: Op, reflected: bool = False) -> Operator[Value, Tensor]:
                     return _node(op, forward(x, y), self, None, x, y)
             except (ArithmeticError, ValueError):  # Python refuses 1 / 0.0, which is inf
                 pass
-        return op(other, self) if reflected else op(self, other)  # any op can go this way
+        return apply(op, other, self) if reflected else apply(op, self, other)
 
     return method  # type: ignore[return-value]
 
@@ -67,7 +68,7 @@ def _function(op: Op) -> Callable[[Value], Value]:
                 return _node(op, forward(self._data), self, None, self._data, None)
             except (ArithmeticError, ValueError):
                 pass
-        return op(self)  # type: ignore[no-any-return]
+        return apply(op, self)  # type: ignore[no-any-return]
 
     method.__doc__ = op.__doc__
     return method
@@ -173,7 +174,7 @@ def weighted_sum(weights: Iterable[Data], inputs: Iterable[Data], bias: Data = 0
         raise ValueError(f"weighted_sum: {len(weights)} weights for {len(inputs)} inputs")
     operands: Sequence[Any] = (bias, *weights, *inputs)
     if switched or set(map(type, operands)) - {float} != {Value}:
-        return weighted_sum_op(*operands)
+        return apply(weighted_sum_op, *operands)
     # As with the operators, Values and floats can skip the checks that `Node._apply` makes.
     sources = tuple([x if type(x) is Value else None for x in operands])
     values = tuple([x._data if type(x) is Value else x for x in operands])

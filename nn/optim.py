@@ -90,9 +90,51 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def _zeros_like(p: Leaf) -> Leaf:
-    if isinstance(p, ag.Value):
-        return ag.Value(0.0)
+class _Values:
+    """All of an optimiser's `Value`s as one vector, so that a step is a few array ops for all."""
+
+    dtype = np.dtype(float)
+
+    def __init__(self, values: list[ag.Value]) -> None:
+        self.values, self.shape = values, (len(values),)
+
+    @property
+    def grad(self) -> Number:
+        return ag.stack([p.grad for p in self.values])
+
+    @property
+    def data(self) -> Number:
+        return ag.stack([p.data for p in self.values])
+
+    @data.setter
+    def data(self, data: Number) -> None:
+        for p, number in zip(self.values, data.tolist(), strict=True):
+            p.data = number
+
+
+def _arrays(params: list[Leaf]) -> list[Any]:
+    values = [p for p in params if isinstance(p, ag.Value)]
+    return [p for p in params if isinstance(p, ag.Tensor)] + [_Values(values)] * bool(values)
+
+
+def _joined(rows: list[tuple[Any, ...]], count: int) -> list[tuple[Any, ...]]:
+    """For a pickle of version 0.1.0, in which each `Value` had a row of state of its own.
+
+    The column `count` is alike in all those rows.
+    """
+    scalars = [row for row in rows if isinstance(row[0], ag.Value)]
+    if not scalars:
+        return rows
+    values, *columns = zip(*scalars, strict=True)
+    state = [
+        xs[0] if i == count or xs[0] is None else ag.Tensor([x.data for x in xs], False)
+        for i, xs in enumerate(columns, 1)
+    ]
+    others = [row for row in rows if not isinstance(row[0], ag.Value)]
+    return [*others, (_Values(list(values)), *state)]
+
+
+def _zeros_like(p: Any) -> ag.Tensor:
     return ag.Tensor(np.zeros(p.shape, p.dtype), requires_grad=False)
 
 
@@ -122,7 +164,7 @@ class SGD(Optimizer):
             raise ValueError("SGD: nesterov=True needs a momentum, and no dampening")
         self.momentum, self.dampening, self.nesterov = momentum, dampening, nesterov
         self.weight_decay, self.maximize = weight_decay, maximize
-        self._state = [(p, _zeros_like(p), ag.Value(0.0)) for p in self.params]
+        self._state = [(p, _zeros_like(p), ag.Value(0.0)) for p in _arrays(self.params)]
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
@@ -143,6 +185,10 @@ class SGD(Optimizer):
                 started.data = 1.0
                 g = g + momentum * v if self.nesterov else v
             p.data -= lr * g
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._state = _joined(self._state, count=2)
 
 
 class Adam(Optimizer):
@@ -175,7 +221,7 @@ class Adam(Optimizer):
         self.maximize = maximize
         self._averages: list[tuple[Any, ...]] = [
             (p, ag.Value(0.0), _zeros_like(p), _zeros_like(p), _zeros_like(p) if amsgrad else None)
-            for p in self.params
+            for p in _arrays(self.params)
         ]
 
     @property
@@ -222,12 +268,11 @@ class Adam(Optimizer):
                 for v in squares:
                     if v is not None:
                         v.data = np.nan_to_num(np.sqrt(v.data), nan=np.nan)  # v may be infinite
+        self._averages = _joined(self._averages, count=1)
 
 
 def _hypot(a: Number, b: Number, negligible: float) -> Number:
     """√(a² + b²) for a ≥ 0, even where the squares are too large or too small for a float."""
-    if type(a) is float and type(b) is float:
-        return math.hypot(a, b)
     # Usually no square overflows, and one that underflows does not show beside `negligible`.
     if type(a) is np.ndarray and negligible > 1e-15 and np.vdot(a, a) < 1e37 > np.vdot(b, b):
         return np.sqrt(a * a + b * b)

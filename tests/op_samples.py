@@ -19,7 +19,7 @@ from scipy import special
 import autograd as ag
 from autograd import composed, fused
 from autograd.fused.sigmoid_ops import complement
-from autograd.ops import elementwise, indexing, logic, reductions
+from autograd.ops import elementwise, indexing, lists, logic, reductions
 
 
 class Sample(NamedTuple):
@@ -136,6 +136,9 @@ add(
     lambda a, b, x, y, bias: a * x + b * y + bias,
     *[()] * 5,
 )
+add("max-of-a-list", lists.largest, lambda *xs: np.max(xs), *[()] * 4)
+add("min-of-a-list", lists.smallest, lambda *xs: np.min(xs), *[()] * 4)
+add("lookup", partial(lists.choose, 1.0), lambda *xs: xs[1], *[()] * 3)
 
 # Ops with no gradient, as the masks and positions of ops that have one
 

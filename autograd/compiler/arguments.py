@@ -18,7 +18,7 @@ from ..tensor import Tensor
 from ..value import Untracked, Value
 from .errors import JitError, Spot
 from .foreign import Foreign, is_foreign
-from .program import Instruction
+from .program import GIVEN, Instruction
 from .source import Source
 from .trace import Trace
 
@@ -113,7 +113,7 @@ class Arguments:
         return x
 
     def _input(self, example: Any, kind: dict[Instruction, str], expression: str, what: str) -> Any:
-        traced = self.trace.builder.input(example)
+        traced = self.trace.builder.input(example, GIVEN if kind is self.numbers else None)
         traced.borrowed = True
         kind[traced.instruction] = expression
         self.summary.append(what)

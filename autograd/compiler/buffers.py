@@ -45,8 +45,8 @@ class Memory:
         passed = [*program.inputs, *program.outputs]
         self.arrays: list[Array | None] = [None] * len(passed)
         self._places = {x: Place(slot, *dense(x.shape)) for slot, x in enumerate(passed)}
-        self.numbers = self._pool(program.numbers, np.zeros(len(program.numbers)))
-        self.floats = self._pool(program.floats, np.zeros(len(program.floats)))
+        self.numbers = self._pool(program.numbers, np.zeros(sum(x.size for x in program.numbers)))
+        self.floats = self._pool(program.floats, np.zeros(sum(x.size for x in program.floats)))
         self.counter = np.zeros(1, np.int64)  # the next row that is to be done
         self.done = np.zeros(1, np.uint8)  # set when a run has gone through to its end
         self.counter_slot, self.done_slot = self._own(self.counter), self._own(self.done)
@@ -73,8 +73,10 @@ class Memory:
 
     def _pool(self, members: list[Instruction], array: Array) -> Array:
         slot = self._own(array)
-        for i, x in enumerate(members):
-            self._places[x] = Place(slot, i, dense(x.shape).strides)
+        start = 0
+        for x in members:
+            self._places[x] = Place(slot, start, dense(x.shape).strides)
+            start += x.size
         return array
 
     def _allocate(self, kernels: list[Kernel], workers: int) -> None:

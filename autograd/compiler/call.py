@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 import sys
 import threading
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from ..node import Node
 from ..tensor import Tensor
 from ..value import Value
 from .errors import JitError, Spot
+from .floats import Floats
 from .opaque import COMPILED
 from .program import Access, Instruction, Program
 from .recording import Recording
@@ -45,8 +45,9 @@ class Caller:
         self._source, self._arguments, trace = source, arguments, arguments.trace
         self._recording = recording
         self._variables = dict(arguments.nodes.values())
-        self._program = program = Program(list(trace.builder.instructions))
-        self._arrays, self._numbers = dict(arguments.arrays), dict(arguments.numbers)
+        self._program = program = Program(trace.instructions)
+        self._arrays = dict(arguments.arrays)
+        self._floats = Floats(source, program, dict(arguments.numbers))
         self._checks = [f"(not switched or mode.recording) is {mode.recording}"]
         if not mode.recording:
             self._checks.append(f"mode.updating is {mode.updating}")
@@ -54,7 +55,7 @@ class Caller:
         self._after: list[str] = []  # statements that can be run twice, to the same effect
         self._made: dict[Node, str] = {}
 
-        accesses = trace.accesses()
+        accesses = trace.accesses
         for access in accesses:
             self._access(access)
         self._check_nodes(accesses)
@@ -62,7 +63,7 @@ class Caller:
         for change, value in recording.assignments:
             put = source.name(partial(change.holder.put, change.key))
             self._after.append(f"{put}({self._build(value)})")
-        self._writes = bool(self._after or program.updates)
+        self._writes = bool(self._after or program.updates or self._floats.stored)
         self._result = self._build(trace.result)
 
         self.sentry = sentry = Sentry(recording.holders())
@@ -71,22 +72,18 @@ class Caller:
         )
         self._checks += [f"not {source.name(holder.changes)}()" for holder in sentry.others]
         self._checks += [f"{source.name(fits)}()" for fits in recording.forms]
-        program.inputs, program.numbers = list(self._arrays), list(self._numbers)
+        program.inputs = list(self._arrays)
+        self._floats.declare()
         self.executable = Executable(program)
 
     def function(self) -> Callable[[Any, Any], Any]:
         """`call(args, kwargs)`."""
         ref, program, memory = self._source.name, self._program, self.executable.memory
         outputs = [f"o{i}" for i in range(len(program.outputs))]
-        locked = []
-        if self._numbers:
-            pack = struct.Struct(f"{len(self._numbers)}d").pack_into
-            locked.append(
-                f"{ref(pack)}({ref(memory.numbers.data)}, 0, {', '.join(self._numbers.values())})"
-            )
+        locked = self._floats.before(memory)
         passed = ", ".join([*self._arrays.values(), *outputs])
         run = f"if not {ref(self.executable.run)}({passed}): return BRANCHED"
-        after = [f"f = {ref(memory.floats.data)}.tolist()"] * bool(program.floats) + self._after
+        after = self._floats.after(memory) + self._after
         if self._writes:
             # No interrupt can stop the machine code's writes half way. Ours must follow them.
             done = ref(memory.done.data)
@@ -111,13 +108,20 @@ class Caller:
         return self._variables.get(node) or self._source.name(node)
 
     def _access(self, access: Access) -> None:
-        node, before, after = self._node(access.node), access.before, access.after
+        before, after = access.before, access.after
+        if isinstance(access.node, Value) and access.node not in self._variables:
+            if before is not None:
+                self._floats.held[before] = access.node, access.field
+            if access.written and after is not None:
+                self._floats.stored.append(((access.node, access.field), after))
+            return
+        node = self._node(access.node)
         slot = slots.field(node, access.field)
         if isinstance(access.node, Value):
             if before is not None:
-                self._numbers[before] = slot
+                self._floats.given[before] = slot
             if access.written and after is not None:
-                self._after.append(f"{slot} = {self._float(after)}")
+                self._after.append(f"{slot} = {self._floats.result(after)}")
         elif access.field == "grad":
             if access.read:
                 self._checks.append(f"{slot} is {'' if before is None else 'not '}None")
@@ -168,12 +172,6 @@ class Caller:
             held_elsewhere = " or ".join(map(slots.held_elsewhere, updated))
             self._before.append(f"if {held_elsewhere}: {refuse}({arrays})")
 
-    def _float(self, x: Instruction) -> str:
-        if x.kind == "constant":
-            return self._source.name(float(x.detail))
-        self._program.floats.append(x)
-        return f"f[{len(self._program.floats) - 1}]"
-
     def _output(self, x: Instruction) -> str:
         if x.kind == "constant":
             return f"{self._source.name(np.asarray(x.detail))}.copy()"
@@ -202,7 +200,7 @@ class Caller:
             return self._made[result.node]
         x, form = result.data.instruction, type(result.data.example)
         if form is float:
-            return self._float(x)
+            return self._floats.result(x)
         return self._output(x) + (
             "" if form is np.ndarray else ".item()" if result.data.weak else "[()]"
         )
@@ -210,7 +208,7 @@ class Caller:
     def _build_node(self, result: Result, node: Node) -> str:
         ref, name = self._source.name, f"r{len(self._after)}"
         scalar = isinstance(node, Value)
-        fetch = self._float if scalar else self._output
+        fetch = self._floats.result if scalar else self._output
         data = fetch(result.data.instruction)
         if node.requires_grad and node.op is None:
             self._after.append(f"{name} = {ref(Value if scalar else Tensor)}({data})")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import itertools
 import operator
 import sys
 import threading
@@ -20,7 +21,6 @@ from ..mode import mode, switched
 from ..node import Node
 from .call import BRANCHED, MISS, Caller
 from .errors import Plainly, Spot, Unsettled, users_spot
-from .program import Outline
 from .recording import Recording
 from .state.sentry import Sentry
 
@@ -37,9 +37,11 @@ class Variant:
 
     call: Callable[[Any, Any], Any]
     sentry: Sentry
-    outline: Outline
+    decisions: list[tuple[Spot, object]]
+    fingerprint: bytes | None  # in a notebook
     signature: str
     kernels: list[str]
+    rolled: list[tuple[int, str]]
 
 
 @dataclass
@@ -51,14 +53,24 @@ class JitReport:
     traces: int
     plain_calls: int
     kernels: dict[str, list[str]]  # for each variant
+    rolled: dict[str, list[tuple[int, str]]]  # its array ops, each with the scalar ops that it does
 
     def __repr__(self) -> str:
         lines = [f"{self.name}: traced {self.traces} time{'' if self.traces == 1 else 's'}"]
         lines[0] += f"; calls that ran plainly: {self.plain_calls}" if self.plain_calls else ""
         lines += [f"  - {reason}" for reason in self.reasons]
         for signature, kernels in self.kernels.items():
+            if rolled := self.rolled[signature]:
+                total = sum(ops for ops, _ in rolled)
+                lines.append(f"{signature}: {total:,} scalar ops as {len(rolled)} array ops")
+                lines += [f"  {ops:>8,} as {title}" for ops, title in rolled]
             lines += [f"{signature}: {len(kernels)} kernels", *(f"  {k}" for k in kernels)]
         return "\n".join(lines)
+
+
+def _shared(a: list[Any], b: list[Any]) -> int:
+    """How many items two lists begin with alike."""
+    return sum(itertools.takewhile(bool, map(operator.eq, a, b)))
 
 
 def _no_variant(args: Any, kwargs: Any) -> Any:
@@ -111,9 +123,13 @@ class Compiled:
     def report(self) -> JitReport:
         """The kernels of each variant, and how often the function was traced and why."""
         name = getattr(self._function, "__name__", type(self._function).__name__)
-        variants = enumerate(self._variants + self._doubted, 1)
-        kernels = {f"variant {i} {v.signature}": v.kernels for i, v in variants}
-        return JitReport(name, list(self._reasons), self._traces, self._plain_calls, kernels)
+        numbered = enumerate(self._variants + self._doubted, 1)
+        variants = {f"variant {i} {v.signature}": v for i, v in numbered}
+        kernels = {title: v.kernels for title, v in variants.items()}
+        rolled = {title: v.rolled for title, v in variants.items()}
+        return JitReport(
+            name, list(self._reasons), self._traces, self._plain_calls, kernels, rolled
+        )
 
     def doubt(self) -> None:
         """Trust no variant until the function has been seen to make the same recording again."""
@@ -143,7 +159,7 @@ class Compiled:
         try:
             with collector_paused():  # in a copy of the context, whose variables may be set
                 recording = contextvars.copy_context().run(self._record, (args, kwargs))
-                result = self._try_doubted(recording.outline(), args, kwargs)
+                result = self._try_doubted(recording, args, kwargs)
                 if result is not MISS:
                     return result
                 variant = self._new_variant(recording, branched)
@@ -182,7 +198,7 @@ class Compiled:
             try:
                 with recording.run():
                     also_captured = {
-                        a.node for a in recording.trace.accesses()
+                        a.node for a in recording.trace.touched()
                     } & arguments.nodes.keys()
                     pinned |= also_captured
                     if not also_captured and not recording.watch.imported:
@@ -193,9 +209,10 @@ class Compiled:
                     raise
                 self._trace_integers = False  # the function needs them as Python's own
 
-    def _try_doubted(self, outline: Outline, args: Any, kwargs: Any) -> Any:
+    def _try_doubted(self, recording: Recording, args: Any, kwargs: Any) -> Any:
         """Use a variant from before the latest cell, if the function still makes its recording."""
-        for variant in [v for v in self._doubted if v.outline.matches(outline)]:
+        fingerprint = self._doubted and recording.fingerprint()
+        for variant in [v for v in self._doubted if v.fingerprint == fingerprint]:
             result = variant.call(args, kwargs)
             if result is not MISS and result is not BRANCHED:
                 self._doubted.remove(variant)
@@ -211,9 +228,12 @@ class Compiled:
         self._doubted = [v for v in self._doubted if v.sentry.change() is None]
         caller = Caller(recording)
         self._traces += 1
-        _follow_cells(self)
-        kernels = caller.executable.description
-        return Variant(caller.function(), caller.sentry, recording.outline(), signature, kernels)
+        builder = recording.trace.builder
+        fingerprint = recording.fingerprint() if _follow_cells(self) else None
+        call, kernels = caller.function(), caller.executable.description
+        return Variant(
+            call, caller.sentry, builder.decisions, fingerprint, signature, kernels, builder.rolled
+        )
 
     def _reason(
         self, recording: Recording, signature: str, branched: list[Variant]
@@ -223,10 +243,15 @@ class Compiled:
         if not known:
             return f"first call, with {signature}", "", spot
         if branched:
-            fork = recording.outline().fork([variant.outline for variant in branched])
-            if fork is None:
+            decisions = recording.trace.builder.decisions
+            shared = max(_shared(decisions, v.decisions) for v in branched)
+            if shared == len(decisions):
                 return "a result of another shape", "Use ag.where in place of a mask", spot
-            edit = "Use ag.where in place of `if`, and ag.max or ag.maximum in place of max()"
+            fork, outcome = decisions[shared]
+            if type(outcome) is int:
+                edit = "Write ag.lookup(items, index) in place of items[index]"
+            else:
+                edit = "Write ag.max(...) in place of max(...), and ag.where in place of `if`"
             return f"another path, from {fork}", edit, fork
         alike = [variant for variant in known if variant.signature == signature]
         if not alike:
@@ -257,12 +282,13 @@ class Compiled:
 _in_notebook: weakref.WeakSet[Compiled] = weakref.WeakSet()
 
 
-def _follow_cells(compiled: Compiled) -> None:
+def _follow_cells(compiled: Compiled) -> bool:
     """A notebook's cell may redefine anything, even the code that is taken on trust."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if shell is not None:
         _in_notebook.add(compiled)
         shell.events.register("pre_run_cell", _doubt_all)  # which ignores a second request
+    return shell is not None
 
 
 def _doubt_all(_: object = None) -> None:

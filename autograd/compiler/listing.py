@@ -12,13 +12,22 @@ from .code import TYPES
 from .errors import JitError
 from .program import Instruction, Kind, Layout
 
-MAX_INSTRUCTIONS = 500_000
+MAX_INSTRUCTIONS = 2_000_000
+MANY_SCALARS = 8
+
+
+def too_long(limit: int, what: str = "ops") -> JitError:
+    return JitError(
+        f"the function has more than {limit:,} {what}. Compile the body of its loop, or use "
+        "Tensors in place of many Values"
+    )
 
 
 class Listing(ABC):
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.finished = False
+        self.defers = True  # whether ops on scalars wait, to be rolled
         self.failure: JitError | None = None  # raised at the end, even if the function caught it
         self.changed_in_place: Any = None  # the array of the latest `-=` or the like
         self._known: dict[tuple[Any, ...], Instruction] = {}
@@ -43,10 +52,7 @@ class Listing(ABC):
         if instruction.dtype not in TYPES:
             raise JitError(f"{instruction.dtype} is not compiled. Use float32 or float64")
         if len(self.instructions) >= MAX_INSTRUCTIONS:
-            raise JitError(
-                f"the function has more than {MAX_INSTRUCTIONS:,} ops. Compile the body of its "
-                "loop, or use Tensors in place of many Values"
-            )
+            raise too_long(MAX_INSTRUCTIONS)
         self.instructions.append(instruction)
         return instruction
 
@@ -63,7 +69,9 @@ class Listing(ABC):
     @abstractmethod
     def lift(self, x: Number) -> Number: ...
     @abstractmethod
-    def require(self, holds: Number) -> None: ...
+    def entries(self, vector: Number) -> list[Number]: ...
+    @abstractmethod
+    def require(self, holds: Number, outcome: object = None) -> None: ...
     @abstractmethod
     def apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number: ...
     @abstractmethod

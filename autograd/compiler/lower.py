@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..ops import elementwise, indexing, reductions, shapes
 from ..ops.elementwise import astype, clip, where
 from ..ops.matmul import matmul
 from . import arithmetic, views
-from .listing import Listing
+from .listing import MANY_SCALARS, Listing
 from .program import Instruction, Layout, copy, copy_of, dense, is_dense
 from .traced import Traced
 
@@ -157,8 +157,32 @@ def _join(
     return builder.append(Instruction("join", None, tuple(parts), shape, dtype, tuple(layouts)))
 
 
+def _are_many_scalars(builder: Listing, shape: Shape, dtype: Any, parts: Sequence[Traced]) -> bool:
+    many = len(parts) >= MANY_SCALARS and math.prod(shape) <= 4 * len(parts)
+    return (
+        builder.defers
+        and many
+        and all(x.instruction.size == 1 and x.dtype == dtype == np.float64 for x in parts)
+    )
+
+
+def _bundle(builder: Listing, shape: Shape, dtype: Any, parts: Iterable[Traced]) -> Instruction:
+    """They may yet turn out to lie side by side in an array."""
+    scalars = []
+    for part in parts:
+        x = part.instruction
+        if x.shape:
+            x = builder.view(x, (), Layout(x.layout.offset, ()))
+        x.example = part.example if type(part.example) is float else part.example.item()
+        scalars.append(x)
+    made = builder.append(Instruction("bundle", None, tuple(scalars), (len(scalars),), dtype))
+    return builder.view(made, shape, dense(shape))
+
+
 def _joining(keys_of: Callable[..., list[Any]]) -> Callable[..., Any]:
     def rule(builder: Listing, shape: Shape, dtype: Any, *parts: Traced, axis: int) -> Instruction:
+        if _are_many_scalars(builder, shape, dtype, parts):
+            return _bundle(builder, shape, dtype, parts)
         return _join(builder, shape, dtype, list(zip(keys_of(parts, axis), parts, strict=True)))
 
     return rule
@@ -171,6 +195,13 @@ def _assemble(
     for key, piece in zip(keys, pieces, strict=True):
         earlier = sums.get(repr(key))
         sums[repr(key)] = key, piece if earlier is None else earlier[1] + piece
+    parts = [piece for _, piece in sums.values()]
+    if _are_many_scalars(builder, shape, dtype, parts):
+        places = np.arange(math.prod(shape)).reshape(shape)
+        placed = {places[key].item(): piece for key, piece in sums.values()}
+        if len(placed) == len(parts):
+            zero = builder.constant(0.0)
+            return _bundle(builder, shape, dtype, [placed.get(i, zero) for i in range(places.size)])
     # A join writes each entry once, so pieces that overlap go into separate joins.
     depth = np.zeros(shape, np.int32)
     layers: dict[int, list[tuple[Any, Number]]] = {}

@@ -18,7 +18,7 @@ WORTH_OPTIMISING = 12_000  # lines of scalar code; LLVM takes seconds to optimis
 _METH_FASTCALL = 0x80
 _FROM_PYTHON = [
     "PyBool_FromLong", "Py_DecRef", "PyObject_GenericGetDict", "PyDict_Size", "PyDict_Next",
-    "PyDict_GetItemWithError",
+    "PyDict_GetItemWithError", "PyFloat_AsDouble", "PyFloat_FromDouble", "PyFloat_Type",
 ]  # fmt: skip
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_int64)  # releases the GIL
 _new_builtin = ctypes.PYFUNCTYPE(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,10 +14,9 @@ from ..frontend.tracing import Field
 from ..node import Node
 from ..op import Op
 from ..operands import Shape
-from .errors import Spot
 
 Kind = Literal[
-    "input",  # supplied by each call
+    "input",  # supplied by each call; detail: for Python floats, their origin or a vector's members
     "constant",  # detail: its value
     "view",  # other strides over the memory of its one argument; detail: a Layout
     "map",  # an elementwise op; detail: the dtype that it computes in
@@ -27,7 +27,12 @@ Kind = Literal[
     "add_rows",  # the reverse of "take": rows added into a matrix of zeros
     "join",  # its arguments are written into it; detail: a Layout for each
     "call",  # Python, between kernels; detail: the function
+    # These wait to be lowered: see `rolling`.
+    "scalar",  # any elementwise op, on single numbers
+    "bundle",  # a vector of its arguments, which are single numbers
+    "tap",
 ]
+GIVEN, STATE = "an argument", "a Value from outside"  # the origins of a Python float
 
 # Two elementwise ops that only the compiler has.
 copy = Op("copy", lambda x: x, elementwise=True)
@@ -42,7 +47,8 @@ class Layout(NamedTuple):
 
 
 class Instruction:
-    __slots__ = ("args", "detail", "dtype", "kind", "op", "shape", "size")
+    __slots__ = ("args", "detail", "dtype", "example", "kind", "op", "shape", "size")
+    example: Any  # its number in the call that is traced, if a "scalar" uses it
 
     def __init__(
         self,
@@ -109,48 +115,20 @@ class Access:
 class Program:
     instructions: list[Instruction]
     inputs: list[Instruction] = field(default_factory=list)  # each from an array
-    numbers: list[Instruction] = field(default_factory=list)  # each from a Python float
+    numbers: list[Instruction] = field(default_factory=list)  # from Python floats
     outputs: list[Instruction] = field(default_factory=list)  # each into a new array
-    floats: list[Instruction] = field(default_factory=list)  # each into a new Python float
+    floats: list[Instruction] = field(default_factory=list)  # whose entries become Python floats
     updates: dict[Instruction, Instruction] = field(default_factory=dict)  # input: its new value
 
 
-class Outline(NamedTuple):
-    """Enough of a recording to compare it with another."""
-
-    instructions: list[Instruction]
-    ends: list[Any]  # what is returned and written: an instruction's position, or a fixed value
-    guards: dict[Instruction, Spot]
-
-    def matches(self, other: Outline) -> bool:
-        """Whether the two hold the same ops on the same constants, and give the same of them."""
-        lengths = {len(self.instructions), len(other.instructions), self._shared(other)}
-        return len(lengths) == 1 and self.ends == other.ends
-
-    def fork(self, others: list[Outline]) -> Spot | None:
-        """The line on which this leaves the last of the other recordings."""
-        rest = self.instructions[max(map(self._shared, others)) :]
-        return (
-            None
-            if not rest or rest[0].kind == "call"
-            else next(filter(None, map(self.guards.get, rest)), None)
-        )
-
-    def _shared(self, other: Outline) -> int:
-        """How many instructions the two begin with alike."""
-        twins: dict[Instruction, Instruction] = {}
-        for x, y in zip(self.instructions, other.instructions, strict=False):
-            if not (
-                (x.kind, x.name, x.shape, x.dtype) == (y.kind, y.name, y.shape, y.dtype)
-                and tuple(map(twins.get, x.args)) == y.args
-                and _same_detail(x, y)
-            ):
-                break
-            twins[x] = y
-        return len(twins)
-
-
-def _same_detail(x: Instruction, y: Instruction) -> bool:
-    if x.kind == "constant":
-        return np.asarray(x.detail).tobytes() == np.asarray(y.detail).tobytes()
-    return x.kind == "call" or x.detail == y.detail
+def fingerprint(instructions: list[Instruction], ends: list[Any]) -> bytes:
+    """Equal for two programs with the same ops on the same constants, and the same `ends`."""
+    position = {x: i for i, x in enumerate(instructions)}
+    digest = hashlib.sha256(repr([position.get(x, x) for x in ends]).encode())
+    for x in instructions:
+        detail = None if x.kind in ("input", "call", "constant") else x.detail
+        text = x.kind, x.name, x.shape, x.dtype.char, [position[arg] for arg in x.args], detail
+        digest.update(repr(text).encode())
+        if x.kind == "constant":
+            digest.update(np.asarray(x.detail).tobytes())
+    return digest.digest()

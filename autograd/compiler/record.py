@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,23 +16,34 @@ from ..operands.snapshot import read_only, snapshot
 from ..operands.tree import refill
 from ..ops.elementwise import cast, multiply
 from ..ops.indexing import gather
-from . import lower
+from . import listing, lower
+from .code import BOOL
 from .errors import Abandoned, JitError, Spot, users_spot
 from .listing import Listing
-from .program import Instruction, guard
+from .program import Instruction, Layout, guard
 from .shortcuts import SHORTCUTS
 from .traced import KeptTooLong, Traced
+
+FLOAT = np.dtype(float)
+_SCALARS = PYTHON_NUMBERS | {np.float64, np.bool_}
+_new, _layout = object.__new__, partial(tuple.__new__, Layout)
 
 
 class Builder(Listing):
     def __init__(self) -> None:
         super().__init__()
-        self.guards: dict[Instruction, Spot] = {}
+        self.decisions: list[tuple[Spot, object]] = []  # each guard's line, and how it came out
+        self.scalars = 0  # how many ops have been put off
+        self.homes: dict[Instruction, Instruction] = {}  # what has since taken the place of each
+        self.settled: set[Instruction] = set()  # behind these, nothing is waiting
+        self.rolled: list[tuple[int, str]] = []  # each array op, with the scalar ops that it does
         # A function that is called between kernels runs on every call, so it needs no watching.
         self.unwatched: Callable[[], AbstractContextManager[None]] = nullcontext
 
-    def input(self, example: Number) -> Traced:
-        instruction = Instruction("input", None, (), shape_of(example), dtype_of(example))
+    def input(self, example: Number, origin: str | None = None) -> Traced:
+        instruction = Instruction("input", None, (), shape_of(example), dtype_of(example), origin)
+        if origin is not None:
+            instruction.example = example
         if not instruction.size:
             return self.constant(example)
         return Traced(self, self.append(instruction), example)
@@ -48,7 +60,7 @@ class Builder(Listing):
             array = np.asarray(value)
             dtype = array.dtype if array.dtype != object else np.dtype(float)  # a huge integer
             found = self.append(Instruction("constant", None, (), array.shape, dtype, value))
-            self._known[key] = found
+            self._known[key], found.example = found, value
         return Traced(self, found, found.detail)
 
     def lift(self, x: Number) -> Traced:
@@ -59,8 +71,18 @@ class Builder(Listing):
         return x
 
     def apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
+        if op is guard:  # of a test that was put off, or of a vector of them
+            (holds,) = operands
+            return self.require(holds.all() if holds.shape else holds) or holds
         if op is cast and params["dtype"] is float is type(operands[0].example):
             return operands[0]  # the commonest op of a scalar graph changes nothing
+        if (
+            self.defers
+            and op.elementwise
+            and not params
+            and (later := self._defer(op, operands)) is not None
+        ):
+            return later
         shortcut = SHORTCUTS.get(op)
         if shortcut is not None and (simpler := shortcut(*operands)) is not None:
             return simpler
@@ -97,6 +119,78 @@ class Builder(Listing):
             args[0].lend(result)
         return result
 
+    def _defer(self, op: Op, operands: Sequence[Number]) -> Traced | None:
+        """Record an op on scalars as it is. None if it is some other op."""
+        varies = False
+        for x in operands:
+            if type(x) is Traced:
+                if x.instruction.shape or x.instruction.dtype.char not in "d?lq":
+                    return None
+                varies = varies or x.instruction.kind != "constant"
+            elif type(x) not in _SCALARS:
+                return None
+        if not varies:
+            return None
+        given = [self.lift(x) for x in operands]
+        try:
+            example = op(*[x.example for x in given])
+        except ArithmeticError:  # its formula divides Python's floats; in primitives, that is IEEE
+            return None
+        if (
+            type(example) in (int, bool)
+            and op.rules
+            and any(type(x.example) is float for x in given)
+        ):
+            example = float(example)  # as in `apply`
+        dtype = dtype_of(example)
+        integers = [x.dtype.kind == "i" and x.instruction.kind != "constant" for x in given]
+        if dtype != FLOAT and (dtype != BOOL or op.rules or any(integers)):
+            return None
+        args = []
+        for x, is_integer in zip(given, integers, strict=True):
+            x = cast(x, dtype=float) if is_integer else x
+            x.instruction.example = x.example
+            args.append(x.instruction)
+        if dtype == FLOAT:
+            return self.scalar(op, tuple(args), example)
+        test = self.add("scalar", op, tuple(args), (), BOOL)  # one guard serves for equal tests
+        test.example = example
+        return Traced(self, test, example)
+
+    def scalar(self, op: Op, args: tuple[Instruction, ...], example: Number) -> Traced:
+        """This runs for each op of a scalar program, so it makes no call that it can avoid."""
+        x = _new(Instruction)
+        x.kind, x.op, x.args, x.detail = "scalar", op, args, None
+        x.shape, x.dtype, x.size, x.example = (), FLOAT, 1, example
+        self.scalars += 1
+        if self.scalars > listing.MAX_INSTRUCTIONS:
+            raise listing.too_long(listing.MAX_INSTRUCTIONS)
+        self.instructions.append(x)
+        result = _new(Traced)
+        result.builder, result.instruction, result.example = self, x, example
+        result.borrowed, result.views = False, ()
+        return result
+
+    def entries(self, vector: Traced) -> list[Traced]:
+        """Each entry as a Python number."""
+        whole, numbers = self.lift(vector).instruction, vector.example.tolist()
+        if whole.kind == "constant":
+            return list(map(self.constant, numbers))
+        base, (start, (stride,)) = (whole.base,), whole.layout
+        found = []
+        for i, number in enumerate(numbers):
+            x = _new(Instruction)
+            x.kind, x.op, x.args, x.detail = "view", None, base, _layout((start + i * stride, ()))
+            x.shape, x.dtype, x.size, x.example = (), whole.dtype, 1, number
+            self.instructions.append(x)
+            found.append(Traced(self, x, number))
+        return found
+
+    def home(self, x: Instruction) -> Instruction:
+        while x in self.homes:
+            x = self.homes[x]
+        return x
+
     def _note_failure(self, error: Exception) -> None:
         """If the function catches this and goes on, it has branched where no guard can follow."""
         self.failure = JitError(
@@ -104,12 +198,15 @@ class Builder(Listing):
             "Test for the case with `if`"
         )
 
-    def require(self, holds: Traced) -> None:
+    def require(self, holds: Traced, outcome: object = None) -> None:
         """The rest of the recording is right only in calls where `holds` is true."""
-        condition = self.lift(holds).instruction
-        if condition.kind != "constant":
-            made = self.add("map", guard, (condition,), (), condition.dtype, condition.dtype)
-            self.guards.setdefault(made, users_spot())
+        condition, known = self.lift(holds).instruction, len(self._known)
+        if condition.kind == "scalar" and self.defers:
+            self.add("scalar", guard, (condition,), (), BOOL).example = True
+        elif condition.kind != "constant":
+            self.add("map", guard, (condition,), (), condition.dtype, condition.dtype)
+        if len(self._known) > known:
+            self.decisions.append((users_spot(), outcome))
 
     def call(
         self, function: Callable[..., Number], operands: Sequence[Number], params: Any = None

@@ -20,7 +20,7 @@ from ..operands.tree import branches, leaves, refill, tree_map
 from .arguments import Arguments
 from .errors import JitError, Plainly, Spot, Unsettled
 from .foreign import Foreign
-from .program import Outline
+from .program import fingerprint
 from .state.holders import (
     Change,
     Fields,
@@ -36,6 +36,8 @@ from .state.watch import DRAWS, Watch
 from .trace import Fixed, Result
 from .traced import KeptTooLong, Traced, is_traced
 
+# A second run is also a net under the watch, for as long as it costs little.
+WORTH_REPEATING = 2000  # instructions
 _SEEDING = frozenset({"seed", "state", "setstate", "set_state"})
 
 
@@ -73,10 +75,15 @@ class Recording:
 
         # From here on, nothing that this run has left behind can be computed with.
         self.trace.finish()
+        if not changes and len(self.trace.builder.instructions) > WORTH_REPEATING:
+            return
         second = self._again()
         try:
             with second.run():
                 repeated = second.watch.changes()
+                for change in repeated:
+                    second._as_result(change.new if change.assigns else None)
+                second.trace.finish()
                 for change in repeated:
                     if change.place not in forms or not _fits(change.new, forms[change.place]):
                         # A counter is refused. Making objects is left to the plain function.
@@ -86,7 +93,7 @@ class Recording:
                         )
         except KeptTooLong as error:  # a layer that makes its weights, or a state carried over
             raise Unsettled(error.problem, error.spot) from None
-        alike = self.outline().matches(second.outline())
+        alike = self.fingerprint() == second.fingerprint()
         if not alike and not changes:
             raise JitError(
                 "the function differs from call to call, through a counter, a clock or random "
@@ -103,15 +110,13 @@ class Recording:
             if place in each_time and alike and _fits(change.old, forms[place]):
                 self._watch_form(change, forms[place])
 
-    def outline(self) -> Outline:
-        builder = self.trace.builder
-        position = {x: i for i, x in enumerate(builder.instructions)}
+    def fingerprint(self) -> bytes:
         results = [
-            position[x.data.instruction] if isinstance(x, Result) else is_atom(x) and repr(x)
+            x.data.instruction if isinstance(x, Result) else is_atom(x) and repr(x)
             for x in leaves(self.trace.result)
         ]
-        written = [a.after and position[a.after] for a in self.trace.accesses()]
-        return Outline(builder.instructions, results + written, builder.guards)
+        written = [a.after if a.written else None for a in self.trace.accesses]
+        return fingerprint(self.trace.instructions, results + written)
 
     def holders(self) -> list[Holder]:
         """What must stay as it is, for this recording to hold."""
@@ -128,7 +133,7 @@ class Recording:
         for change in changes:
             if isinstance(change.holder, RandomNumbers):
                 raise JitError(DRAWS, self.blame(change))
-        updated = [held(a.node, a.field) for a in self.trace.accesses() if a.in_place]
+        updated = [held(a.node, a.field) for a in self.trace.touched() if a.in_place]
         for x in self.watch.holders:
             if isinstance(x, Numbers) and any(np.may_share_memory(x.thing, y) for y in updated):
                 raise JitError(

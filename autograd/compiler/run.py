@@ -16,7 +16,6 @@ from .buffers import Memory, as_array, claim_outputs
 from .emit import Module
 from .fuse import Kernel, fuse
 from .program import Instruction, Program
-from .simplify import drop_dead
 from .threads import WORKERS, Team
 
 Stage = Callable[[Sequence[Array]], bool]  # given the call's arrays; False if a guard failed
@@ -30,7 +29,6 @@ class Executable:
     """`run(*inputs, *outputs)` computes the program, or returns False and changes no input."""
 
     def __init__(self, program: Program) -> None:
-        program = drop_dead(program)
         claim_outputs(program)
         kernels = fuse(program)
         self.description = [_describe(kernel) for kernel in kernels if _kind(kernel) != "join"]

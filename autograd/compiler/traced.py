@@ -258,12 +258,12 @@ class Traced(ArrayMethods[Any]):
     def __bool__(self) -> bool:
         outcome = bool(self.example)
         truth = self if self.dtype.kind == "b" else self != 0
-        self.builder.require(truth if outcome else truth == 0)
+        self.builder.require(truth if outcome else truth == 0, outcome)
         return outcome
 
     def __index__(self) -> int:
         number = operator.index(self.example)
-        self.builder.require(self == number)
+        self.builder.require(self == number, number)
         return number
 
     def __int__(self) -> int:
@@ -273,10 +273,18 @@ class Traced(ArrayMethods[Any]):
         return float(self._numbers("float(), or a function of `math`,"))
 
     def item(self) -> Any:
-        return self._numbers(".item()").item()
+        if self.instruction.kind == "constant":
+            return np.asarray(self.example).item()
+        number, one = np.asarray(self.example).item(), self.reshape(()) if self.shape else self
+        wide = one if one.dtype == type(number) else astype(one, type(number))
+        return Traced(self.builder, self.builder.lift(wide).instruction, number)
 
     def tolist(self) -> Any:
-        return self._numbers(".tolist()").tolist()
+        if self.instruction.kind == "constant":
+            return np.asarray(self.example).tolist()
+        if len(self.shape) != 1:
+            return [row.tolist() for row in self] if self.shape else self.item()
+        return self.builder.entries(astype(self, type(self.example.item(0))))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         way_out = "Use ag.as_operand or ag.stack; to index, pass the NumPy array as an argument"

@@ -87,6 +87,8 @@ def _same(a: Node, b: Node) -> bool:
 
 def as_number(data: Number) -> Number:
     """What a Value holds for `data`: a Python float, or a tracer's stand-in for one."""
+    if data.__class__ is float and switched and mode.tracer is not None:
+        return mode.tracer.adopt(data)
     if not issubclass(type(data), (float, int)):
         data = as_operand(data, "Value")
         refuse_to_leave_graph(data, "Wrapping it in a Value")

@@ -12,6 +12,7 @@ from .node import NodeMethods
 
 # What a tensor holds besides its numbers that decides how it takes part in a step.
 SETTINGS = [vars(HoldsArray)["_tracked"], vars(NodeMethods)["_computed"]]
+NUMBERS = {"data": vars(NodeMethods)["_data"], "grad": vars(NodeMethods)["_grad"]}
 
 
 def field(node: str, name: str) -> str:

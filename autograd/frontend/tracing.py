@@ -4,9 +4,12 @@ While one is active in a thread, every `.data` and `.grad` goes through it. The 
 its own way to the numbers that a node really holds.
 """
 
-from typing import Literal
+from collections.abc import Collection
+from typing import Any, Literal
 
+from ..mode import mode, switched
 from ..node import Node
+from ..op import Op
 from ..operands import Number
 
 Field = Literal["data", "grad"]
@@ -37,6 +40,33 @@ class Tracer:
 
     def compare(self, *nodes: Node) -> None:
         """The function asks whether these are the same node."""
+
+    def operate(self, op: Op, *operands: Number) -> Number:
+        """An op on `Value`s, of which a function may have very many."""
+        return op(*operands)
+
+    def stands_in(self, result: Any) -> None:
+        """The function is given these nodes and lists in place of ones from outside."""
+
+    def backpropagate(
+        self, order: list[Node], seeds: dict[Node, Number], leaves: Collection[Node]
+    ) -> dict[Node, Number] | None:
+        """The gradients, if the tracer has a quicker way to them than node by node."""
+        return None
+
+    def deliver(self, gradients: dict[Node, Number], nothing: float) -> None:
+        """Store a pass's results through `.grad`, which is all that a tracer sees."""
+        for node, g in gradients.items():
+            if g is not nothing:
+                earlier = node.grad if node.op is None else None
+                node.grad = g if earlier is None else earlier + g
+
+
+def apply(op: Op, *operands: Number) -> Number:
+    """`op(*operands)`, the way that any op can go."""
+    if switched and mode.tracer is not None:
+        return mode.tracer.operate(op, *operands)
+    return op(*operands)
 
 
 def held(node: Node, field: Field) -> Number:

@@ -3,6 +3,7 @@
 derivatives  `grad` and its relatives
 pull         a backward pass from any outputs to any nodes, which leaves every `.grad` alone
 custom       `custom_op`
+lookup       indexing a list by a number that `jit` traces
 """
 
 from .custom import custom_op

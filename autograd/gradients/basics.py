@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..mode import mode
 from ..node import Node, Record, data_of
 from ..operands import Number, as_operand, shape_of
 from ..ops.elementwise import in_type_of
@@ -45,14 +44,3 @@ def seed(loss: Node, gradient: Number) -> Number:
             f"backward: the gradient has shape {shape_of(gradient)}, the output has shape {shape}"
         )
     return in_type_of(gradient * 1.0, loss)  # a copy: the caller keeps theirs
-
-
-def deliver_to_tracer(gradients: Gradients) -> bool:
-    """If a tracer is active, store a pass's results through `.grad`, which is all that it sees."""
-    if mode.tracer is None:
-        return False
-    for node, g in gradients.items():
-        if g is not NOTHING:
-            earlier = node.grad if node.op is None else None
-            node.grad = g if earlier is None else earlier + g
-    return True

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..op import Op
 from ..operands import Array, Number, Shape, as_operand, dtype_of, shape_of
+from . import lists
 from .elementwise import Elementwise, absolute, absorb, as_float, astype, divide, sqrt, where
 from .indexing import pick
 from .logic import constant, matches
@@ -195,12 +196,22 @@ def mean(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
 
 
 def max(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
-    """The largest entry over the given axes, or over all. Ties split the gradient evenly."""
+    """The largest entry over the given axes, or over all. Ties split the gradient evenly.
+
+    That of a list of `Value`s is a `Value`, and that of a list of numbers is a number.
+    """
+    if lists.are_scalars(x := lists.listed(x)) and axis is None and not keepdims:
+        return lists.largest(*x)
     return over_axes(max_op, x, axis, keepdims)
 
 
 def min(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
-    """The smallest entry over the given axes, or over all. Ties split the gradient evenly."""
+    """The smallest entry over the given axes, or over all. Ties split the gradient evenly.
+
+    That of a list of `Value`s is a `Value`, and that of a list of numbers is a number.
+    """
+    if lists.are_scalars(x := lists.listed(x)) and axis is None and not keepdims:
+        return lists.smallest(*x)
     return over_axes(min_op, x, axis, keepdims)
 
 

@@ -295,9 +295,8 @@ def test_randomness_and_counters_are_errors():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: x.sum().item(),
-        lambda x: (x * 2).data,
-        lambda x: x.data,
+        lambda x: math.exp(x.sum().item()),
+        lambda x: int((x * 2).data[0]),
         lambda x: float(x.detach()[0]),
         lambda x: math.exp(x.detach()[0]),
         lambda x: X[x.argmax(keepdims=True)],

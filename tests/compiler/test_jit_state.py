@@ -438,7 +438,7 @@ def test_what_cannot_be_watched_is_refused_with_its_line(source):
     np.testing.assert_array_equal(np.random.get_state()[1], before)
 
 
-@pytest.mark.parametrize("ending", ["x.item()", "time.time()", "1 / 0", "next(stop)"])
+@pytest.mark.parametrize("ending", ["float(x[0])", "time.time()", "1 / 0", "next(stop)"])
 def test_a_call_that_fails_leaves_python_as_it_was(ending):
     module = module_from(
         f"""

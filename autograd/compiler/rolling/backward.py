@@ -1,0 +1,165 @@
+"""A backward pass over many scalar nodes, as a pass over the few `Tensor`s that they roll into."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Collection
+from typing import Any
+
+from ...backprop import backpropagate, conform
+from ...gradients.basics import NOTHING, Gradients
+from ...mode import switch
+from ...node import Node, Record
+from ...operands import Number
+from ...ops.elementwise import identity
+from ...ops.indexing import getitem
+from ..program import Instruction
+from ..record import Builder
+from .roller import Roller
+from .schedule import WORTH_ROLLING, is_worth_rolling, schedule
+from .work import Edges, Tap, find_work
+
+
+class RolledGradients(Gradients):
+    """Holds the nodes that were not rolled. Few ever ask for the others, so `of` finds them."""
+
+    rolled: dict[Node, Instruction]
+    inside: dict[Instruction, Instruction]
+    placed: dict[Instruction, Any]
+    found: Gradients
+
+    def of(self, node: Node) -> Number:
+        scalar = self.rolled[node]
+        array, i = self.placed.get(self.inside.get(scalar, scalar), (None, 0))
+        g = self.found.get(array, NOTHING)  # each term of a sum has the sum's gradient
+        return None if g is NOTHING else conform(getitem(g, key=(i,)) if array.shape else g, node)
+
+
+def backpropagate_rolled(
+    builder: Builder, order: list[Node], seeds: Gradients, leaves: Collection[Node]
+) -> RolledGradients | None:
+    """None if the graph does not roll."""
+    if builder.scalars < 8 * WORTH_ROLLING or len(order) < 2 * WORTH_ROLLING:
+        return None
+    with builder.unwatched(), switch(recording=True):
+        graph = _Graph(builder, order, set(leaves))
+        roots = [graph.rolled[node] for node in (*seeds, *graph.fed) if node in graph.rolled]
+        # What an earlier pass has rolled can be left alone, unless this one goes through it too.
+        again = not graph.edges.keys().isdisjoint(builder.homes)
+        done = () if again else builder.settled
+        work, inside = find_work(
+            builder.instructions, roots, done, graph.edges, graph.taps.values()
+        )
+        groups = schedule(work)
+        if not is_worth_rolling([group for group in groups if group[0].kind[1]]):
+            return None
+        start, roller = len(builder.instructions), Roller(builder)
+        roller.roll(groups)
+        builder.settled.update(each.result for each in work)
+        builder.settled.update(x for x in builder.instructions[start:] if x.kind != "scalar")
+
+        def node_for(node: Node) -> Node:
+            if node not in graph.rolled:
+                return graph.twins.get(node, node)
+            return roller.gatherer.scalar(graph.rolled[node], True)  # type: ignore[no-any-return]
+
+        for sources in graph.unfinished:
+            sources[:] = [None if source is None else node_for(source) for source in sources]
+        starts = {node_for(node): g for node, g in seeds.items()}
+        try:
+            short_order = _in_order(starts, graph.members)
+        except graphlib.CycleError:  # an op's value did not depend on one of its operands
+            return None
+    starts = {node: conform(g, node) for node, g in starts.items()}
+    # A NaN on its way to a weight passes through a tap, where it is quicker to look for.
+    direct = {source for sources in graph.unfinished for source in sources}
+    ends = [*roller.gatherer.taps, *direct.intersection(map(node_for, leaves))]
+    found = backpropagate(short_order, starts, _among(short_order, ends))
+
+    others = (node for node in order if node not in graph.rolled)
+    gradients = RolledGradients((node, found.get(node_for(node), NOTHING)) for node in others)
+    gradients.rolled, gradients.inside = graph.rolled, inside
+    gradients.placed, gradients.found = roller.gatherer.placed, found
+    return gradients
+
+
+class _Graph:
+    """Sorts the nodes into scalar ops, which are rolled, and the others."""
+
+    def __init__(self, builder: Builder, order: list[Node], leaves: set[Node]) -> None:
+        self.members: set[Node | None] = set(order)
+        self.rolled: dict[Node, Instruction] = {}
+        self.edges: Edges = {}
+        self.taps: dict[tuple[Instruction, Node | None], Tap] = {}
+        # Any other op gets a twin, whose sources can be pointed into the rolled graph.
+        self.twins: dict[Node, Node] = {}
+        self.unfinished: list[list[Any]] = []
+        self.fed: list[Node] = []
+
+        rolled, edges = self.rolled, self.edges
+        for node in order:
+            record = None if node.op is None else node.record
+            if record is None:
+                continue
+            x = getattr(record.out, "instruction", None)
+            if (
+                x is None
+                or x.kind != "scalar"
+                or x.op is not record.op
+                or x in edges
+                or node in leaves
+            ):
+                self._twin(node, record)
+                continue
+            edges[x] = tuple(
+                [
+                    number if rolled.get(source) is number else self._edge(number, source)
+                    for number, source in zip(x.args, record.sources, strict=True)
+                ]
+            )
+            rolled[node] = x
+
+    def _twin(self, node: Node, record: Record) -> None:
+        sources = list(record.sources)
+        self.twins[node] = twin = node.made_by(record._replace(sources=sources), record.out)
+        self.members.add(twin)
+        self.unfinished.append(sources)
+        self.fed += [source for source in sources if source is not None]
+
+    def _edge(self, number: Instruction, source: Node | None) -> Instruction:
+        if source is None or source not in self.members:
+            if number not in self.edges:
+                return number
+            source = None  # the number of a node, without its gradient
+        elif source in self.rolled:  # which has been given other data since
+            source = self._relay(source)
+        tap = self.taps.get((number, source))
+        if tap is None:
+            tap = self.taps[number, source] = Tap(number, self.twins.get(source, source))  # type: ignore[arg-type]
+        return tap
+
+    def _relay(self, node: Node) -> Node:
+        record = Record(identity, (node,), (node,), (1.0,), {}, 1.0)
+        relay = node.made_by(record, node.record.out)
+        self._twin(relay, record)
+        return relay
+
+
+def _among(order: list[Node], nodes: list[Node]) -> list[Node]:
+    wanted = set(nodes)
+    return [node for node in order if node in wanted]
+
+
+def _in_order(starts: Collection[Node], members: set[Node | None]) -> list[Node]:
+    """Twins are older than their sources, so the order of birth will not do."""
+    newest = max(node.birth for node in members if node is not None)
+    graph: dict[Node, list[Node]] = {}
+    waiting = list(starts)
+    for node in waiting:
+        if node not in graph:
+            sources = () if node.record is None else node.record.sources
+            graph[node] = [
+                x for x in sources if x is not None and (x in members or x.birth > newest)
+            ]
+            waiting += graph[node]
+    return list(graphlib.TopologicalSorter(graph).static_order())
