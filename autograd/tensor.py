@@ -82,4 +82,4 @@ class Tensor(HoldsArray, ArrayMethods["Tensor"]):
     _pass_back = backprop.pass_back
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickled(self, Tensor, self._data, self._tracked, None, self.label)
+        return pickled(self, Tensor, self._kept(), self._tracked, None, self.label)

@@ -157,7 +157,7 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
         return Value.made_by(record if tracked else None, record.out)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickled(self, Value, self._data, self.label)
+        return pickled(self, Value, self._kept(), self.label)
 
 
 class Untracked(Value):

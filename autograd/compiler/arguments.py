@@ -50,10 +50,13 @@ class Arguments:
         if any(
             list(map(id, _contents(container))) != list(map(id, contents))
             for container, contents in self._containers
-        ) or any(twin.requires_grad != x.requires_grad for x, (twin, _) in self.nodes.items()):
+        ) or any(
+            (twin.requires_grad, twin.label) != (x.requires_grad, x.label)
+            for x, (twin, _) in self.nodes.items()
+        ):
             raise JitError(
-                "the function changes a list or a dict, or a requires_grad, of its arguments. "
-                "Return the new values, or assign to a Tensor's .data",
+                "the function changes a list or a dict, or a label or a requires_grad, of its "
+                "arguments. Return the new values, or assign to a Tensor's .data",
                 spot,
             )
 
@@ -79,7 +82,7 @@ class Arguments:
         if type(x) in (dict, OrderedDict):
             self._require(f"{same_type} and [*{name}] == {ref(list(x))}")
             values = self._items(x.values(), f"{name}.values()")
-            return self._container(type(x)(refill(x, values)))
+            return self._container(refill(x, values))
         if type(x) in (list, tuple) or (isinstance(x, tuple) and hasattr(x, "_make")):
             self._require(same_type)
             self.objects.append(type(x))
@@ -132,7 +135,10 @@ class Arguments:
             array = array.astype(array.dtype.newbyteorder("="))
             self.lines.append(f"{name} = {name}.astype({ref(array.dtype)})")
         what = f"{array.dtype}{list(array.shape)}"
-        return self._input(array, self.arrays, f"contiguous({name})", what)
+        traced = self._input(array, self.arrays, f"contiguous({name})", what)
+        if array is x and type(x) is np.ndarray:
+            self.trace.passed[traced.instruction] = name
+        return traced
 
     def _node(self, x: Any, name: str) -> Any:
         if x in self.nodes:

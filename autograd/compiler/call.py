@@ -14,13 +14,15 @@ from ..frontend import slots
 from ..frontend.tracing import held
 from ..mode import mode, switched
 from ..node import Node
+from ..operands.ieee import error_state
+from ..operands.tree import refill
 from ..tensor import Tensor
 from ..value import Value
 from .errors import JitError, Spot
 from .floats import Floats
 from .opaque import COMPILED
 from .program import Access, Instruction, Program
-from .recording import Recording
+from .recording import Recording, numpy_raises
 from .run import Executable
 from .state.sentry import Sentry
 from .trace import Fixed, Result
@@ -49,6 +51,11 @@ class Caller:
         self._arrays = dict(arguments.arrays)
         self._floats = Floats(source, program, dict(arguments.numbers))
         self._checks = [f"(not switched or mode.recording) is {mode.recording}"]
+        errors, now, raises = map(source.name, (error_state, error_state(), numpy_raises))
+        self._checks.append(f"({errors}() is {now} or not {raises}())")
+        if "label" in recording.watch.reach.attributes:
+            nodes = arguments.nodes.items()
+            self._checks += [f"{name}.label == {source.name(x.label)}" for x, (_, name) in nodes]
         if not mode.recording:
             self._checks.append(f"mode.updating is {mode.updating}")
         self._before: list[str] = []
@@ -185,8 +192,11 @@ class Caller:
         ref = self._source.name
         if isinstance(result, Fixed):
             return ref(result.value)
-        if isinstance(result, dict):
+        if type(result) is dict:
             return "{" + ", ".join(f"{ref(k)}: {self._build(v)}" for k, v in result.items()) + "}"
+        if isinstance(result, dict):
+            like = ref(refill(result, [None] * len(result)))
+            return f"{ref(refill)}({like}, {self._build(list(result.values()))})"
         if isinstance(result, list | tuple):
             items = "".join(f"{self._build(item)}, " for item in result)
             if hasattr(result, "_make"):
@@ -194,6 +204,8 @@ class Caller:
             return f"[{items}]" if isinstance(result, list) else f"({items})"
         if not isinstance(result, Result):
             return self._node(result) if isinstance(result, Node) else ref(result)
+        if result.given is not None:
+            return result.given
         if result.node is not None:
             if result.node not in self._made:
                 self._made[result.node] = self._build_node(result, result.node)

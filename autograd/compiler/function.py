@@ -29,6 +29,7 @@ MAX_STALE = 4  # variants for state that has changed since; it may change back, 
 # Tracing takes as long as some hundreds of plain calls, so it has to be earned.
 MAX_CREDIT = 32  # traces
 CALLS_PER_TRACE = 200
+SETTLING = 8  # calls in a row that may set something up, before the user is told
 
 
 @dataclass(eq=False)
@@ -80,6 +81,13 @@ def _no_variant(args: Any, kwargs: Any) -> Any:
 class Compiled:
     """What `jit` returns."""
 
+    # Its `__dict__` is for the function's name, and for whatever the user keeps there.
+    __slots__ = (
+        "__dict__", "__weakref__", "_complaint", "_credit", "_doubted", "_function", "_integers",
+        "_latest", "_lock", "_plain_calls", "_reasons", "_served", "_setbacks", "_trace_integers",
+        "_traces", "_variants", "_warned",
+    )  # fmt: skip
+
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
@@ -87,7 +95,7 @@ class Compiled:
         self._variants: list[Variant] = []  # the most recently used first
         self._doubted: list[Variant] = []  # made before the latest cell of a notebook began
         self._reasons: list[str] = []
-        self._traces = self._plain_calls = self._served = 0
+        self._traces = self._plain_calls = self._served = self._setbacks = 0
         self._credit: float = MAX_CREDIT
         self._complaint: Plainly | None = None  # why the latest trace was needed, or failed
         self._warned = False
@@ -167,7 +175,8 @@ class Compiled:
             self._spend(
                 Unsettled(complaint.problem, complaint.spot), f"not compiled: {complaint.spot}"
             )
-            if complaint.lasting:
+            self._setbacks += 1
+            if complaint.lasting or self._setbacks > SETTLING:
                 self._warn("runs plainly")
             return MISS
         self._prefer(variant)
@@ -227,7 +236,7 @@ class Compiled:
         self._spend(Unsettled(f"{reason}. {edit}", spot), reason)
         self._doubted = [v for v in self._doubted if v.sentry.change() is None]
         caller = Caller(recording)
-        self._traces += 1
+        self._traces, self._setbacks = self._traces + 1, 0
         builder = recording.trace.builder
         fingerprint = recording.fingerprint() if _follow_cells(self) else None
         call, kernels = caller.function(), caller.executable.description

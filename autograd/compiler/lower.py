@@ -198,9 +198,9 @@ def _assemble(
     parts = [piece for _, piece in sums.values()]
     if _are_many_scalars(builder, shape, dtype, parts):
         places = np.arange(math.prod(shape)).reshape(shape)
-        placed = {places[key].item(): piece for key, piece in sums.values()}
+        placed: dict[int, Traced] = {places[key].item(): piece for key, piece in sums.values()}
         if len(placed) == len(parts):
-            zero = builder.constant(0.0)
+            zero: Traced = builder.constant(0.0)
             return _bundle(builder, shape, dtype, [placed.get(i, zero) for i in range(places.size)])
     # A join writes each entry once, so pieces that overlap go into separate joins.
     depth = np.zeros(shape, np.int32)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -37,8 +37,7 @@ class Builder(Listing):
         self.homes: dict[Instruction, Instruction] = {}  # what has since taken the place of each
         self.settled: set[Instruction] = set()  # behind these, nothing is waiting
         self.rolled: list[tuple[int, str]] = []  # each array op, with the scalar ops that it does
-        # A function that is called between kernels runs on every call, so it needs no watching.
-        self.unwatched: Callable[[], AbstractContextManager[None]] = nullcontext
+        self.watch: Any = None  # of Python's state, while the function runs
 
     def input(self, example: Number, origin: str | None = None) -> Traced:
         instruction = Instruction("input", None, (), shape_of(example), dtype_of(example), origin)
@@ -73,7 +72,8 @@ class Builder(Listing):
     def apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
         if op is guard:  # of a test that was put off, or of a vector of them
             (holds,) = operands
-            return self.require(holds.all() if holds.shape else holds) or holds
+            self.require(holds.all() if holds.shape else holds)
+            return holds
         if op is cast and params["dtype"] is float is type(operands[0].example):
             return operands[0]  # the commonest op of a scalar graph changes nothing
         if (
@@ -242,7 +242,7 @@ class Builder(Listing):
 
         name = function.__name__
         try:
-            with self.unwatched():
+            with self.watch.apart(function) if self.watch else nullcontext():
                 result = run(*(np.asarray(x.example) for x in args))
         except Exception as error:
             self._note_failure(error)

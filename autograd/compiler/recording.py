@@ -16,7 +16,7 @@ import numpy as np
 from ..frontend.tracing import held
 from ..node import Node
 from ..operands import Shape, dtype_of, shape_of
-from ..operands.tree import branches, leaves, refill, tree_map
+from ..operands.tree import branches, is_plain_container, leaves, refill, tree_map
 from .arguments import Arguments
 from .errors import JitError, Plainly, Spot, Unsettled
 from .foreign import Foreign
@@ -31,14 +31,16 @@ from .state.holders import (
     is_atom,
     same,
 )
+from .state.purity import RAISES
 from .state.storages import ABSENT
-from .state.watch import DRAWS, Watch
+from .state.verdicts import DRAWS
+from .state.watch import Watch
 from .trace import Fixed, Result
 from .traced import KeptTooLong, Traced, is_traced
 
 # A second run is also a net under the watch, for as long as it costs little.
 WORTH_REPEATING = 2000  # instructions
-_SEEDING = frozenset({"seed", "state", "setstate", "set_state"})
+_SEEDING = frozenset({"seed", "setstate", "set_state", "bit_generator", "__reduce_ex__"})
 
 
 class Recording:
@@ -52,12 +54,15 @@ class Recording:
         self.watch = Watch([function, *arguments.objects], lambda x: type(x) in (Traced, Foreign))
         self.assignments: list[tuple[Change, Any]] = []  # each with its value, as a result
         self.forms: list[Callable[[], bool]] = []  # checks on what those overwrite
+        self._overwritten: list[tuple[Namespace | Fields, Any]] = []
         self._function, self.spot = function, spot
         self._again = partial(Recording, function, call, pinned, trace_integers, spot)
 
     @contextlib.contextmanager
     def run(self) -> Iterator[None]:
         """Run the function. Whatever it has changed is put back at the end of the block."""
+        if numpy_raises():
+            raise Plainly(RAISES, self.spot)
         try:
             self.trace.run(self._function, self.arguments.args, self.arguments.kwargs, self.watch)
             self.arguments.check_unchanged(self.spot)
@@ -107,27 +112,33 @@ class Recording:
             if place not in each_time and not (change.assigns and self._is_fixed(change.new)):
                 raise Unsettled(_changing(change), self.blame(change))
             self.assignments.append((change, values[place]))
-            if place in each_time and alike and _fits(change.old, forms[place]):
-                self._watch_form(change, forms[place])
+            if place in each_time and alike:
+                fits = _fits(change.old, forms[place])  # else it is from a batch of another size
+                self._watch_form(change, forms[place] if fits else _form_of_arrays(change.old))
 
     def fingerprint(self) -> bytes:
-        results = [
-            x.data.instruction if isinstance(x, Result) else is_atom(x) and repr(x)
-            for x in leaves(self.trace.result)
-        ]
+        results = list(map(_essence, leaves(self.trace.result)))
         written = [a.after if a.written else None for a in self.trace.accesses]
         return fingerprint(self.trace.instructions, results + written)
 
     def holders(self) -> list[Holder]:
         """What must stay as it is, for this recording to hold."""
-        seeds = not _SEEDING.isdisjoint(self.watch.reach.attributes)
+        reach = self.watch.reach
+        # A function may seed a generator and draw from it, and so leave it as it happened to be.
+        seeds = not _SEEDING.isdisjoint(reach.attributes | reach.methods)
+        for owner, key in self._overwritten:
+            owner.release(key)
         for holder in self.watch.holders:
-            if isinstance(holder, Namespace):
-                holder.forget_the_rest()
-        return [x for x in self.watch.holders if seeds or not isinstance(x, RandomNumbers)]
+            holder.forget_the_rest()
+        return [
+            x
+            for x in self.watch.holders
+            if not isinstance(x, RandomNumbers) or (seeds and id(x.thing) in reach.seen)
+        ]
 
     def blame(self, change: Change) -> Spot:
-        return self.watch.spots.get(change.name.rpartition(".")[2], self.spot)
+        name = change.name.rpartition(".")[2]
+        return self.watch.writer_of(change) or self.watch.spots.get(name, self.spot)
 
     def _check_sources(self, changes: list[Change]) -> None:
         for change in changes:
@@ -146,7 +157,7 @@ class Recording:
         the numbers that are there do not matter: `self.out = ...` is only kept to be looked at."""
         holder, key = change.holder, change.key
         assert isinstance(holder, Namespace | Fields)
-        holder.release(key)
+        self._overwritten.append((holder, key))
         self.forms.append(lambda: _fits(holder.get(key), form))
 
     def _is_fixed(self, x: Any) -> bool:
@@ -160,10 +171,21 @@ class Recording:
     def _as_result(self, x: Any) -> Any:
         if self._is_fixed(x):
             return Fixed(x)
-        if type(x) in (list, tuple, dict) or (isinstance(x, tuple) and hasattr(x, "_make")):
+        if is_plain_container(x):
+            self.trace.claim(x)
             return refill(x, [self._as_result(item) for _, item in branches(x) or ()])
         is_made = type(x) is Traced or issubclass(type(x), Node)
         return self.trace.as_result(x) if is_made else Fixed(x)  # no other run can make that one
+
+
+def _essence(result: Any) -> Any:
+    if isinstance(result, Result):
+        return result.given or result.data.instruction
+    return id(result.value) if isinstance(result, Fixed) else is_atom(result) and repr(result)
+
+
+def numpy_raises() -> bool:
+    return "raise" in np.geterr().values()
 
 
 def _changing(change: Change) -> str:
@@ -199,12 +221,22 @@ def _form(result: Any) -> Any:
     return tree_map(of_leaf, result)
 
 
+def _form_of_arrays(x: Any) -> Any:
+    if is_plain_container(x):
+        return refill(x, [_form_of_arrays(item) for _, item in branches(x) or ()])
+    return Form.of(x) if isinstance(x, Node | np.ndarray | float) else Fixed(x)
+
+
 def _fits(x: Any, form: Any) -> bool:
     """Whether x differs from what a run has assigned in nothing but the numbers."""
     if type(form) is Fixed:
         return same(x, form.value)
     if type(form) is Form:
         return x.__class__ is form.kind and Form.of(x) == form
-    if type(x) is not type(form) or len(x) != len(form) or (type(x) is dict and [*x] != [*form]):
+    if (
+        type(x) is not type(form)
+        or len(x) != len(form)
+        or (isinstance(x, dict) and [*x] != [*form])
+    ):
         return False
     return all(_fits(x[key], part) for key, part in branches(form) or ())

@@ -15,7 +15,7 @@ from ..mode import mode, switch
 from ..node import Node, new_record
 from ..op import Op
 from ..operands import Number, as_operand, quiet
-from ..operands.tree import tree_map
+from ..operands.tree import branches, is_plain_container, refill
 from ..tensor import Tensor
 from ..value import Untracked, Value
 from .errors import Abandoned, JitError, Plainly
@@ -41,6 +41,7 @@ class Result:
     data: Traced
     node: Node | None = None  # if it was a node
     grad: Traced | None = None
+    given: str | None = None  # if it is the caller's own array, the variable that holds it
 
 
 @dataclass
@@ -57,12 +58,14 @@ class Trace(Tracer):
     def __init__(self) -> None:
         self.builder = Builder()
         self.arguments: set[Node] = set()
+        self.passed: dict[Instruction, str] = {}  # the arrays among the arguments
         self.result: Any = None
         self.compares_nodes = False
         self.instructions: list[Instruction] = []  # these two are set by `finish`
         self.accesses: list[Access] = []
         self._results: list[Result] = []
         self._late: dict[Node, RolledGradients] = {}  # nodes whose `.grad` is found on request
+        self._claimed: dict[int, Any] = {}
         self._stand_ins: set[Node] = set()
         self._lists: list[tuple[list[Any], list[Any]]] = []  # lent, each with what it held
         self._is_rolling = False
@@ -124,7 +127,7 @@ class Trace(Tracer):
             self._is_rolling = False
 
     def deliver(self, gradients: Gradients, nothing: float) -> None:
-        with self.builder.unwatched():
+        with self.builder.watch.paused():
             for node, g in gradients.items():
                 if g is not nothing:
                     earlier = self.read(node, "grad") if node.op is None else None
@@ -205,16 +208,18 @@ class Trace(Tracer):
 
     @quiet
     def run(self, function: Any, args: Any, kwargs: Any, watch: Watch) -> None:
-        self.builder.unwatched = watch.paused
+        self.builder.watch = watch
         try:
             with switch(tracer=self), watch.following():
-                self.result = tree_map(self.as_result, function(*args, **kwargs))
+                self.result = self._as_results(function(*args, **kwargs))
                 if any([*map(id, now)] != [*map(id, was)] for now, was in self._lists):
                     raise JitError(_LOOKED_UP)
                 if self.builder.failure is not None:  # the function caught it, and went on
                     raise self.builder.failure
         except Abandoned as abandoned:
             raise abandoned.args[0] from None
+        finally:
+            self.builder.watch = None
 
     @quiet
     def finish(self) -> None:
@@ -232,6 +237,22 @@ class Trace(Tracer):
             hold(twin, "data", builder.constant(held(twin, "data")))
         builder.finished = True
 
+    def _as_results(self, x: Any) -> Any:
+        if id(x) in self.builder.watch.reach.seen and not isinstance(x, Node):  # from outside
+            return Fixed(x)
+        if (inside := branches(x)) is None:
+            return self.as_result(x)
+        if not is_plain_container(x):
+            raise Plainly(f"the function returns a {type(x).__name__}. Return a dict or a tuple")
+        self.claim(x)
+        return refill(x, [self._as_results(item) for _, item in inside])
+
+    def claim(self, container: Any) -> None:
+        """A compiled call makes this anew for the place that it ends up in, so that must be one."""
+        if id(container) in self._claimed and not isinstance(container, tuple):
+            raise Plainly("the function leaves one list or dict in two places. Return it once")
+        self._claimed[id(container)] = container
+
     def as_result(self, leaf: Any) -> Any:
         if isinstance(leaf, Node):
             if not is_traced(leaf):
@@ -239,6 +260,8 @@ class Trace(Tracer):
             self._catch_up(leaf)
             return self._result(self.operand(leaf), leaf, held(leaf, "grad"))
         if type(leaf) is Traced:
+            if leaf.borrowed and leaf.instruction in self.passed and leaf.builder is self.builder:
+                return Result(leaf, given=self.passed[leaf.instruction])
             return self._result(leaf)
         if type(leaf) is np.ndarray:
             return self._result(as_operand(leaf, "jit: the result"))

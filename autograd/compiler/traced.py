@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import operator
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from copy import deepcopy
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -134,6 +134,14 @@ class Traced(ArrayMethods[Any]):
     def copy(self) -> Traced:
         return Traced(self.builder, self.instruction, self.example)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        raise JitError("a traced value cannot be pickled. Return it, and do that outside")
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Traced:
+        return self.copy()
+
     def astype(self, dtype: Any, copy: bool = True) -> Number:
         return astype(self, dtype)
 
@@ -189,7 +197,7 @@ class Traced(ArrayMethods[Any]):
             raise JitError("a traced value cannot be written into a NumPy array. Write `a = a + b`")
         parts = leaves((args, kwargs))
         places = [i for i, part in enumerate(parts) if isinstance(part, Traced)]
-        fixed = [None if isinstance(part, Traced) else copy.deepcopy(part) for part in parts]
+        fixed = [None if isinstance(part, Traced) else deepcopy(part) for part in parts]
         nesting = rebuild((args, kwargs), fixed)
 
         def call(*arrays: Number) -> Number:

@@ -159,7 +159,7 @@ class HoldsArray(NodeMethods):
         return data_of(self).__index__()
 
     def __repr__(self) -> str:
-        data = self._data
+        data = self._kept()
         plain = type(data) is np.ndarray
         parts = [np.array2string(data, separator=", ", prefix="Tensor(") if plain else repr(data)]
         if self.dtype != np.float64:

@@ -113,7 +113,7 @@ def as_it_was(node: Any, value: Number) -> Number:
 
 def pickled(node: Any, base: type, *arguments: Any) -> tuple[Any, ...]:
     """How to pickle or copy a node, as the leaf `base(*arguments)` with its gradient."""
-    state = getattr(node, "__dict__", None), {"_grad": copy.copy(node._grad)}
+    state = getattr(node, "__dict__", None), {"_grad": copy.copy(node.grad)}
     return unpickled, (type(node), base, *arguments), state
 
 

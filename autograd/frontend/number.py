@@ -69,7 +69,7 @@ class HoldsNumber(NodeMethods):
 
     def __repr__(self) -> str:
         label = "" if self.label is None else f", label={self.label!r}"
-        return f"Value(data={self._data}, grad={self._grad}{label})"
+        return f"Value(data={self.data}, grad={self.grad}{label})"
 
 
 def stand_for(fresh: Node, original: Number) -> None:

@@ -18,7 +18,7 @@ from ..value import Value
 Item = TypeVar("Item")
 
 
-def lookup(items: Sequence[Item] | Any, index: SupportsIndex) -> Item:
+def lookup(items: Sequence[Item], index: SupportsIndex) -> Item:
     """`items[index]`. Under `jit`, another index needs no new trace.
 
     The items may be `Value`s, numbers or tensors, or lists of them.
@@ -26,20 +26,22 @@ def lookup(items: Sequence[Item] | Any, index: SupportsIndex) -> Item:
     >>> lookup([[Value(1.0)], [Value(2.0)]], 1)
     [Value(data=2.0, grad=0.0)]
     """
-    i = data_of(index)
-    if not isinstance(i, Operand) or shape_of(i) or dtype_of(i).kind not in "iu":
-        return items[index]  # type: ignore[index]
-    if isinstance(items, np.ndarray | Tensor) and items.dtype.kind != "O":
-        return take(items, i)  # type: ignore[no-any-return]
-    if not isinstance(items, list | tuple) or not -len(items) <= i < len(items):  # type: ignore[operator]
-        return items[index]  # type: ignore[index]
-    position = cast(where(i < 0, i + len(items), i), dtype=float)  # type: ignore[operator]
+    return _lookup(items, index)  # type: ignore[no-any-return]
+
+
+def _lookup(items: Any, index: Any) -> Any:
+    i: Number = data_of(index)
+    is_traced = isinstance(i, Operand) and not shape_of(i) and dtype_of(i).kind in "iu"
+    if is_traced and isinstance(items, np.ndarray | Tensor) and items.dtype.kind != "O":
+        return take(items, i)
+    if not is_traced or not isinstance(items, list | tuple) or not -len(items) <= i < len(items):
+        return items[index]
     try:
-        found = _chosen(items, i, position)
+        found = _chosen(items, i, cast(where(i < 0, i + len(items), i), dtype=float))
     except _Unlike:
         return items[index]
     mode.tracer.stands_in(found)
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 class _Unlike(Exception):

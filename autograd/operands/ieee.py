@@ -17,6 +17,8 @@ _silent = contextvars.Context()
 _silent.run(np.seterr, all="ignore")
 ((_error_state, _ignore_all),) = _silent.items()
 
+error_state = _error_state.get  # another object whenever np.seterr or np.errstate has changed it
+
 # `quiet_context().run(f, x)` is quicker still, for our own code, which reads no other variable.
 quiet_context = _silent.copy
 

@@ -1,5 +1,6 @@
 """Nested lists, tuples and dicts, taken apart and put together again."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,8 +15,17 @@ def branches(tree: Any) -> Iterable[tuple[Any, Any]] | None:
 def refill(tree: Any, items: Iterable[Any]) -> Any:
     """A container like `tree`, with `items` as its branches."""
     if isinstance(tree, dict):
-        return dict(zip(tree, items, strict=True))
+        entries = dict(zip(tree, items, strict=True))
+        if type(tree) is defaultdict:
+            return defaultdict(tree.default_factory, entries)
+        return OrderedDict(entries) if type(tree) is OrderedDict else entries
     return list(items) if isinstance(tree, list) else getattr(tree, "_make", tuple)(items)
+
+
+def is_plain_container(tree: Any) -> bool:
+    """Whether `refill` gives another of its very type."""
+    is_named = isinstance(tree, tuple) and hasattr(tree, "_make")
+    return is_named or type(tree) in (list, tuple, dict, OrderedDict, defaultdict)
 
 
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -1,6 +1,7 @@
 """Python's state changes between calls. Each story is told twice: plainly, and with `ag.jit`."""
 
 import importlib
+import logging
 import subprocess
 import sys
 import textwrap
@@ -222,6 +223,45 @@ STORIES = {
         "p[0] = 5",
         "t[0] = 7.0",
     ),
+    "a namespace compared whole": (
+        "a, b = types.SimpleNamespace(k=1), types.SimpleNamespace(k=1)\n"
+        "def f(x): return x * (a == b)",
+        "b.k = 2",
+    ),
+    "attributes named in a text or a pattern": (
+        """
+        @dataclasses.dataclass
+        class Config: a: int = 1; b: int = 1
+        config = Config()
+        def f(x):
+            match config:
+                case Config(first): return x * first * len("{0.b}".format(config))
+        """,
+        "config.a = 2",
+        "config.b = 10",
+    ),
+    "a class registered as abstract": (
+        "import abc\nclass A(abc.ABC): pass\ndef f(x): return x * isinstance(1, A)",
+        "A.register(int)",
+    ),
+    "hundreds of containers, with any attribute read": (
+        "c = types.SimpleNamespace(k=2, rows=[{'x': [i]} for i in range(900)])\n"
+        "def f(x): return x * getattr([c][0], 'K'.lower())",
+        "c.k = 3",
+    ),
+    "a copy of a model, trained inside": (
+        """
+        nn.manual_seed(0)
+        model = nn.Linear(3, 1)
+        copy.deepcopy(model)
+        def f(x):
+            twin = copy.deepcopy(model)
+            (twin(x) ** 2).sum().backward()
+            return twin.weight.grad[0]
+        """,
+        "model.bias.data += 1",
+        "model = nn.Linear(3, 1)",
+    ),
     "a parameter put into a module's list": (
         """
         model = nn.Module(); model.extras, model.losses = [], []
@@ -294,15 +334,17 @@ def test_what_the_function_does_not_read_may_change_freely():
             def __init__(self):
                 self.layer, self.losses, self.epoch = nn.Linear(3, 1), [], 0
                 self.log, self.rng, self.rate = sys.stderr, np.random.default_rng(0), 0.5
+                self.state = types.SimpleNamespace(step=lambda: None, step_count=0)
                 self.options = types.SimpleNamespace(save=False)
 
             @jit
             def step(self, x):
                 self.zero_grad()
                 self.train()
-                if self.options.save:
-                    print(time.time())
-                loss = np.sum(self.layer(x) ** 2) * getattr(self, "rate", 1.0)
+                assert x.ndim == 1, "got {}, a {}".format(x.shape, type(x))
+                if self.options.save: print(time.time())
+                loss = ag.log(np.sum(self.layer(x) ** 2)) * getattr(self, "rate", 1.0)
+                self.state.step()
                 loss.backward()
                 return loss
 
@@ -311,7 +353,8 @@ def test_what_the_function_does_not_read_may_change_freely():
         net.layer.training = True
         for i in range(50):
             loss = net.step(X)
-            net.losses += [loss.item(), loss]
+            net.losses += [loss.item(), loss, (i, {"loss": 1.0})]
+            net.layer.step = i
             net.epoch, net.rate = i, float("0.5")
             setattr(net, f"noise{i}", net.rng.random())
             Net.unrelated = np.random.rand()
@@ -363,6 +406,38 @@ EFFECTS = {
             f(X / (k + 1))
             seen += [layer.out, layer.out.grad, layer.cache]
         """,
+    "an attribute of the function itself": """
+        @jit
+        def f(x):
+            f.last = x * f.scale
+        seen = []
+        for f.scale in (2, 3):
+            f(X)
+            seen += [f.last]
+        """,
+    "an argument and a list from outside, handed on": """
+        kept = []
+        @jit
+        def f(x):
+            global last
+            last = x
+            return kept, collections.OrderedDict(y=x + 1)
+        seen = []
+        for _ in range(3):
+            x = X.copy()
+            result = f(x)
+            seen += [last is x, result[0] is kept, type(result[1]) is dict, result[1]]
+        """,
+    "results of batches of two sizes": """
+        layer = types.SimpleNamespace()
+        def forward(x):
+            layer.out = ag.Tensor(x) * 2
+        f, seen = jit(forward), []
+        for _ in range(9):
+            f(X)
+            seen += [layer.out]
+            forward(X[:2])
+        """,
     "freezing and thawing": """
         a, b = ag.Tensor(X), ag.Tensor(X)
         @jit
@@ -408,6 +483,67 @@ def test_a_first_call_that_sets_something_up_runs_plainly():
     assert (module.f.report().traces, module.f.report().plain_calls) == (1, 1)
 
 
+def test_a_cache_keeps_its_entries():
+    module = module_from(
+        """
+        @functools.lru_cache(8)
+        def weights(name): return ag.Tensor(np.ones(3))
+        w = weights("a")
+        w.data *= 5
+        @jit
+        def f(x): return weights("a") * x + weights("b")
+        seen = [f(X), f(X)]
+        """,
+        ag.jit,
+    )
+    np.testing.assert_array_equal(numbers(module.seen), [[6, 11, 16]] * 2)
+    assert module.weights("a") is module.w and module.f.report().traces == 1
+
+
+def test_a_custom_op_that_saves_a_result_for_its_rule():
+    def double(x):
+        saved = []
+
+        def forward(x):
+            saved[:] = [np.array(x.tolist(), float) if type(x) is np.ndarray else float(x)]
+            return saved[0] ** 2
+
+        return ag.custom_op(forward, lambda g, out, x: 2 * g * saved[0])(x).sum()
+
+    gradient = ag.jit(ag.grad(double))
+    with pytest.warns(RuntimeWarning, match="custom op that runs in NumPy changes `saved`"):
+        for k in range(12):
+            np.testing.assert_array_equal(gradient(np.full(2, k / 2)), [k, k])
+
+
+def test_what_another_thread_does_meanwhile_is_kept():
+    module = module_from(
+        """
+        class Trainer:
+            data, model = [], nn.Sequential(*[nn.Linear(3, 3) for _ in range(30)])
+            def step(self, x):
+                self.model(x).sum().backward()
+                for p in self.model.parameters():
+                    p.data -= 0.1 * p.grad
+        trainer, done, drawn = Trainer(), threading.Event(), []
+        def load():
+            while not done.wait(1e-4):
+                drawn.append(np.random.rand())
+                trainer.data.append(drawn[-1])
+        loader = threading.Thread(target=load)
+        loader.start()
+        try:
+            jit(trainer.step)(X)
+        finally:
+            done.set()
+            loader.join()
+        """,
+        ag.jit,
+    )
+    assert module.trainer.data == module.drawn
+    assert len(set(module.drawn)) == len(module.drawn) > 0
+
+
 REFUSED = {
     "import numpy.random as npr\ndef f(x): return -x if npr.rand() < 1e-9 else x": "random numbers",
     "from random import random as r\ndef f(x): return x * (r() < 2)": "random numbers",
@@ -424,7 +560,7 @@ REFUSED = {
     "import datetime\ndef f(x): return x * datetime.date.today().year": "uses `today`",
     "def f(x): return x * np.loadtxt('rates.txt')": "uses `loadtxt`",
     "def f(x): return x * len(open('rates.txt').read())": "uses `open`",
-    "local = threading.local(); local.k = 2\ndef f(x): return x * local.k": "holds a _local",
+    "local = threading.local(); local.k = 2\ndef f(x): return x * local.k": "`local`, a _local",
     "def f(x):\n    try: return x * time.time()\n    except Exception: return x": "uses `time`",
     "w = ag.Tensor(X); a = w.data\ndef f(x):\n    w.data -= 1\n    return a + 0": "Use a copy",
 }
@@ -511,6 +647,8 @@ def overflows(x):
         (lambda x: np.asarray(x * M), [(np.eye(2) + 1,)], "matrix"),
         (lambda lr: isinstance(lr, Iterable), [(1.0,)], "isinstance"),
         (overflows, [(np.ones(1),), (np.array([1e3]),)], "errstate"),
+        (lambda a, b: a is b, [(np.ones(2), np.ones(2)), (np.ones(2),) * 2], "`is`"),
+        (lambda x: logging.getLogger().critical("") or x, [(1.0,)], "calls logging"),
         (lambda x: f"{x * 2:.2f}", [(1.0,), (2.0,)], "makes text"),
         (lambda x: str(ag.Value(x)), [(1.0,), (2.0,)], "makes text"),
         (lambda lr: lr * (2 if type(lr) == float else 3), [(1.0,)], "isinstance"),  # noqa: E721

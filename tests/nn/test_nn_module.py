@@ -246,7 +246,6 @@ class KeeperWithItsOwnState(Keeper):
         return dict(vars(self))
 
 
-@pytest.mark.filterwarnings("ignore:jit.*nested")  # compiled code cannot make a defaultdict
 @pytest.mark.parametrize("clone", CLONES)
 @pytest.mark.parametrize("kind", [Keeper, KeeperWithItsOwnState])
 def test_a_kept_result_does_not_become_a_parameter_of_a_copy(run, clone, kind):

@@ -9,7 +9,7 @@ from typing import Any
 from ...backprop import backpropagate, conform
 from ...gradients.basics import NOTHING, Gradients
 from ...mode import switch
-from ...node import Node, Record
+from ...node import Node, Record, data_of
 from ...operands import Number
 from ...ops.elementwise import identity
 from ...ops.indexing import getitem
@@ -41,7 +41,7 @@ def backpropagate_rolled(
     """None if the graph does not roll."""
     if builder.scalars < 8 * WORTH_ROLLING or len(order) < 2 * WORTH_ROLLING:
         return None
-    with builder.unwatched(), switch(recording=True):
+    with builder.watch.paused(), switch(recording=True):
         graph = _Graph(builder, order, set(leaves))
         roots = [graph.rolled[node] for node in (*seeds, *graph.fed) if node in graph.rolled]
         # What an earlier pass has rolled can be left alone, unless this one goes through it too.
@@ -96,7 +96,8 @@ class _Graph:
         self.unfinished: list[list[Any]] = []
         self.fed: list[Node] = []
 
-        rolled, edges = self.rolled, self.edges
+        rolled: dict[Any, Any] = self.rolled
+        edges = self.edges
         for node in order:
             record = None if node.op is None else node.record
             if record is None:
@@ -113,7 +114,7 @@ class _Graph:
                 continue
             edges[x] = tuple(
                 [
-                    number if rolled.get(source) is number else self._edge(number, source)
+                    self._edge(number, source) if rolled.get(source) is not number else number
                     for number, source in zip(x.args, record.sources, strict=True)
                 ]
             )
@@ -140,7 +141,7 @@ class _Graph:
 
     def _relay(self, node: Node) -> Node:
         record = Record(identity, (node,), (node,), (1.0,), {}, 1.0)
-        relay = node.made_by(record, node.record.out)
+        relay = node.made_by(record, data_of(node))
         self._twin(relay, record)
         return relay
 

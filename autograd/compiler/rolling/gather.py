@@ -68,6 +68,7 @@ class Gatherer:
         # Some lie in an array already. The others are put into one, by their kind.
         arrays: dict[Any, tuple[list[Instruction], list[int]]] = {}
         loose: dict[Any, list[Instruction]] = {}
+        array: Any
         for x in dict.fromkeys(scalars):
             if tracked and type(x) is Tap and x.source is not None:
                 loose.setdefault(Tap, []).append(x)

@@ -75,16 +75,16 @@ class Roller:
             shapes.setdefault(shape, []).append(block)
         rest = [each for each in group if not each.lefts]
         for (m, n, k), blocks in shapes.items():
-            dots = [each for block in blocks for each in block.dots]
-            large = len(dots) * k >= LARGE_PRODUCT or (len(shapes) == 1 and k > 2)
+            members = [each for block in blocks for each in block.dots]
+            large = len(members) * k >= LARGE_PRODUCT or (len(shapes) == 1 and k > 2)
             if not large or m == n == 1 or min(m, n) == 1 >= k - 1:
-                rest += dots
+                rest += members
                 continue
             batch = (len(blocks),) * (len(blocks) > 1)
             a = self._matrix([row for block in blocks for row in block.outer]).reshape(*batch, m, k)
             b = self._matrix([row for block in blocks for row in block.inner]).reshape(*batch, n, k)
             title = "".join(f"{count} of " for count in batch) + f"{m}x{k} @ {k}x{n}: matmul"
-            self._add_terms(dots, (a @ b.mT).reshape(-1), title)
+            self._add_terms(members, (a @ b.mT).reshape(-1), title)
 
         position = {each: i for i, each in enumerate(group)}
         for alike in _by_length(sorted(rest, key=position.__getitem__)):

@@ -4,6 +4,7 @@
     mentions    the names on each of those lines
     reach       the objects that those names lead to
     purity      whose code is taken on trust
+    verdicts    what is said of a line that cannot be compiled
     holders     remember each object's state, find its changes and undo them, with `storages`
     sentry      checks them all before each call, in machine code
 

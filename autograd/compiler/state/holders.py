@@ -47,7 +47,14 @@ def is_data(x: Any) -> bool:
     """Whether a module that searches its attributes for parameters would pass over this."""
     if issubclass(type(x), Node):
         return not is_variable(x)
+    if type(x) in (tuple, list, dict):
+        return all(map(is_data, x.values() if type(x) is dict else x))
     return x is ABSENT or is_atom(x) or type(x) is np.ndarray
+
+
+def is_code(x: Any) -> bool:
+    """Whether this, as an attribute, could be called: `optimizer.step()` is not `self.step = 0`."""
+    return callable(x) or hasattr(type(x), "__get__")
 
 
 def is_special(name: Any, value: Any) -> bool:
@@ -56,7 +63,7 @@ def is_special(name: Any, value: Any) -> bool:
         type(name) is str
         and name.startswith("__")
         and name not in ("__dict__", "__weakref__")
-        and (callable(value) or hasattr(type(value), "__get__") or name.startswith("__array"))
+        and (is_code(value) or name.startswith("__array"))
     )
 
 
@@ -96,6 +103,9 @@ class Holder:
     def name_of(self, key: Any) -> str:
         return self.name
 
+    def forget_the_rest(self) -> None:
+        """Keep no unrelated object alive."""
+
 
 class Namespace(Holder):
     """The names in a `__dict__`: of an instance, a class or a module."""
@@ -105,6 +115,7 @@ class Namespace(Holder):
         self.was = dict(self.now())
         self.variables: set[str] = set()  # what was looked up here, if only in vain
         self.attributes: set[str] = set()  # what may have been; shared by all that are objects
+        self.methods: set[str] = set()  # the same, for what was only called
         self.whole = False  # any name may have been read
         self.searched = False  # by `nn`, for parameters and modules
         self.overwritten: set[str] = set()  # names whose old values are not read
@@ -126,7 +137,7 @@ class Namespace(Holder):
             return False
         if self.whole or key in self.variables or key in self.attributes:
             return True
-        if self.searched and not is_data(value):
+        if (self.searched and not is_data(value)) or (key in self.methods and is_code(value)):
             return True
         return type(self.thing) is not dict and is_special(key, value)
 
@@ -147,7 +158,7 @@ class Namespace(Holder):
     @property
     def is_globals(self) -> bool:
         """Whether only `variables` matter."""
-        return type(self.thing) is dict and not (self.whole or self.attributes)
+        return type(self.thing) is dict and not (self.whole or self.attributes or self.methods)
 
     def put(self, key: Any, value: Any) -> None:
         if key is None:
@@ -168,7 +179,6 @@ class Namespace(Holder):
         return self.name if key is None else str(key)
 
     def forget_the_rest(self) -> None:
-        """Keep no unrelated object alive."""
         self.was = {key: value for key, value in self.was.items() if self.watches(key, value)}
 
 
@@ -223,6 +233,9 @@ class Contents(Holder):
     def put(self, key: Any, value: Any) -> None:
         self.storage.write(self.thing, value)
 
+    def forget_the_rest(self) -> None:
+        self.was = [x for x in self.was if not is_data(x)] if self.searched else self.was
+
 
 class RandomNumbers(Contents):
     """A generator. A recording draws nothing from it, so others may."""
@@ -255,7 +268,9 @@ class Table(Holder):
         self.was = thing.copy(deep=True)
 
     def changes(self) -> list[Change]:
-        return [] if self.thing.equals(self.was) else [Change(self, None, self.was, self.thing)]
+        was, now = self.was, self.thing
+        labels = [(getattr(x, "_name", None), getattr(x, "attrs", None)) for x in (was, now)]
+        return [] if now.equals(was) and labels[0] == labels[1] else [Change(self, None, was, now)]
 
     def put(self, key: Any, value: Any) -> None:
         self.thing.__init__(value.copy(deep=True))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import is_ours
 from .storages import GENERATORS, STORAGES
 
 # Written in Python, and not followed. An object of theirs is watched whole.
@@ -25,15 +26,14 @@ TRUSTED = UNFOLLOWED | {
 
 # The exceptions among them, by name: files, the keyboard and the clock.
 IMPURE = re.compile(
-    r"open|input|breakpoint|(utc)?now|today|memmap|from(file|regex)|genfromtxt|tofile"
-    r"|(load|save)(txt|mat|z|z_compressed|_npz)?|read_\w+|to_(csv|excel|parquet|pickle)"
+    r"open|input|breakpoint|(utc)?now|today|memmap|from(file|regex)|genfromtxt|tofile|__subclasses__"
+    r"|(load|save)(txt|mat|z|z_compressed|_npz)?|read_\w+|to_(csv|excel|json|parquet|pickle|sql)"
 )
 WRITES_TEXT = frozenset({"print", "warn"})
 
-# These read attributes that no line names.
-READS_ANY_ATTRIBUTE = frozenset(
-    {"attrgetter", "methodcaller", "format", "format_map", "__reduce_ex__", "__getstate__"}
-)
+RAISES = "compiled code cannot raise for np.errstate or np.seterr. Test with np.isfinite"
+
+# These read the attributes that their texts name.
 GETTERS = (operator.attrgetter, operator.methodcaller)
 
 # Their state is none of a result's business.
@@ -57,6 +57,11 @@ def package_of(module: Any) -> str:
     return module.partition(".")[0].lstrip("_") if isinstance(module, str) else ""
 
 
+def is_unfollowed(code: types.CodeType, variables: dict[str, Any]) -> bool:
+    package = package_of(variables.get("__name__"))
+    return is_ours(code.co_filename) or package in UNFOLLOWED or package.startswith("namedtuple_")
+
+
 def is_python_class(kind: type) -> bool:
     """Whether all that this class adds to its instances is a `__dict__`, or slots."""
     if kind.__flags__ & (_IMMUTABLE_TYPE | _HEAP_TYPE) != _HEAP_TYPE or kind.__base__ is None:
@@ -78,11 +83,19 @@ def is_value(kind: type) -> bool:
     return getattr(kind, "__hash__", None) not in (None, vars(object)["__hash__"])
 
 
+def is_container(thing: Any) -> bool:
+    """Whether what it holds can be had without naming an attribute."""
+    base = compiled_base(type(thing))
+    is_method = base is types.BuiltinMethodType
+    return base is not property and (is_method or base in STORAGES or issubclass(base, WRAPPERS))
+
+
 def is_unwatchable(thing: Any) -> bool:
     """Whether this has state that no holder can list, or is code that may have."""
     kind = type(thing)
     if kind is types.FunctionType:
-        return package_of(thing.__module__) in LIBRARIES and _has_effects(thing)
+        reads_files = str(thing.__module__).startswith("scipy.io")
+        return reads_files or (package_of(thing.__module__) in LIBRARIES and _has_effects(thing))
     if issubclass(kind, type):  # which may be called
         compiled = [c for c in thing.__mro__ if not is_python_class(c) and c not in STORAGES]
         known = all(package_of(c.__module__) in TRUSTED or c.__name__ in INERT for c in compiled)
@@ -94,6 +107,8 @@ def is_unwatchable(thing: Any) -> bool:
         return False
     if callable(thing) or hasattr(base, "__get__"):
         return not _is_trusted_code(thing)
+    if issubclass(base, np.void):  # a row of a structured array, and a view of it
+        return True
     return not (is_value(base) or package_of(base.__module__) == "typing")
 
 

@@ -6,10 +6,12 @@ run can change it, and never meets one that the run has made.
 
 from __future__ import annotations
 
+import abc
 import builtins
 import collections
 import gc
 import random
+import re
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -19,9 +21,10 @@ import numpy as np
 from ...frontend import slots
 from ...node import Node
 from ...op import Op
+from ...operands import Operand
 from ...tensor import Tensor
 from ...value import Untracked, Value
-from ..errors import is_installed, is_ours
+from ..errors import is_installed
 from . import purity
 from .holders import (
     ATOMS,
@@ -33,14 +36,14 @@ from .holders import (
     RandomNumbers,
     Table,
     is_atom,
+    is_code,
     is_data,
     is_special,
 )
 from .mentions import INSPECTORS
 from .purity import package_of
-from .storages import ABSENT, GENERATORS, OBJECTS, STORAGES
+from .storages import ABSENT, GENERATORS, OBJECTS, REGISTRATIONS, STORAGES
 
-ANY_LINE = "an argument"  # the name of what a line can use without naming it
 _STATELESS = ATOMS | {Value, Untracked}
 _CLASS, _ANCESTORS = vars(object)["__class__"], vars(type)["__mro__"]
 _INSPECTORS = {id(getattr(builtins, name)): name for name in INSPECTORS - {"type"}}
@@ -48,17 +51,24 @@ _CONTENTS = vars(types.CellType)["cell_contents"]
 _DEFINITION = [vars(types.FunctionType)[f"__{x}__"] for x in ("code", "defaults", "kwdefaults")]
 
 
+class Unnamed(str):
+    """The name of something that a line can use without naming it, as a default argument."""
+
+
 class Reach:
     def __init__(self) -> None:
         self.holders: dict[tuple[type, int], Holder] = {}
         self.seen: dict[int, Any] = {}
-        self.unwatchable: dict[str, Any] = {}  # by the name that leads to each
+        # What cannot be watched, by the name that leads to it; and whether that is its own name.
+        self.unwatchable: dict[str, tuple[Any, bool]] = {}
+        self.unnamed: tuple[str, Any] | None = None  # one that any line may use
         self.attributes: set[str] = set()
+        self.methods: set[str] = set()
         self.functions: dict[int, list[Any]] = collections.defaultdict(list)  # by their code's id
         self.ran: dict[int, types.CodeType] = {}
         self._waiting: dict[str, list[tuple[Any, Any]]] = collections.defaultdict(list)
-        self._queue: list[tuple[Any, str]] = []
-        self._everything = False
+        self._queue: list[tuple[Any, str, bool]] = []
+        self._everything = self._is_meeting = False
         # Libraries draw from these unasked, and courses add methods to the nodes' classes.
         self._contents(random.random.__self__, "random")  # type: ignore[attr-defined]
         self._contents(np.random.mtrand._rand, "random")
@@ -66,7 +76,7 @@ class Reach:
         self._attributes_of(Tensor, "Tensor")
 
     def visit(self, thing: Any, name: str) -> None:
-        self._later([thing], name)
+        self._later([thing], name, is_named=True)
         self._catch_up()
 
     def variable(self, variables: dict[str, Any], name: str) -> bool:
@@ -79,11 +89,20 @@ class Reach:
     def attribute(self, name: str) -> None:
         """The run uses an attribute of this name, of any object."""
         self.attributes.add(name)
-        if name in purity.READS_ANY_ATTRIBUTE:
-            self.open_everything()
         for thing, descriptor in self._waiting.pop(name, ()):
             self._follow(name, thing, descriptor)
         self._catch_up()
+
+    def method(self, name: str) -> None:
+        """The run calls an attribute of this name."""
+        self.methods.add(name)
+        for thing, descriptor in self._waiting.pop(name, ()):
+            self._when_named(name, thing, descriptor)
+        self._catch_up()
+
+    def abstract_classes(self) -> None:
+        """The run asks about one, to which `register` may add."""
+        self._holder(Contents, abc, "an abstract class", REGISTRATIONS)
 
     def run(self, code: types.CodeType) -> None:
         self.ran[id(code)] = code
@@ -100,7 +119,7 @@ class Reach:
             if (holder := self.holders.get((Namespace, id(owner)))) is not None:
                 self._open(holder)
         for name, descriptor in _slots(type(thing)):
-            self._follow(name, thing, descriptor, ANY_LINE)
+            self._follow(Unnamed(name), thing, descriptor)
         if type(thing) is types.FunctionType:
             self._definition(thing)
         self._catch_up()
@@ -143,20 +162,32 @@ class Reach:
             self.holders[key] = kind(thing, name, *details)
         return self.holders[key]
 
-    def _later(self, things: Iterable[Any], name: str) -> None:
-        self._queue += [(thing, name) for thing in things if type(thing) not in _STATELESS]
+    def _later(self, things: Iterable[Any], name: str, is_named: bool = False) -> None:
+        self._queue += [(x, name, is_named) for x in things if type(x) not in _STATELESS]
 
     def _catch_up(self) -> None:
-        while self._queue:
-            self._meet(*self._queue.pop())
+        if not self._is_meeting:
+            self._is_meeting = True
+            try:
+                while self._queue:
+                    self._meet(*self._queue.pop())
+            finally:
+                self._is_meeting = False
 
-    def _meet(self, thing: Any, name: str) -> None:
+    def _meet(self, thing: Any, name: str, is_named: bool) -> None:
         kind = type(thing)
-        if kind in _STATELESS or is_atom(thing) or thing is ABSENT:
+        is_stand_in = issubclass(kind, Operand) and not issubclass(kind, Node)
+        if is_atom(thing) or thing is ABSENT or is_stand_in:
             return
         if purity.is_unwatchable(thing):  # not marked as seen, so that each of its names is noted
-            self.unwatchable[name] = thing
+            if isinstance(name, Unnamed):
+                self.unnamed = name, thing
+            else:
+                self.unwatchable[name] = thing, is_named
             return
+        if name == "__match_args__":
+            for attribute in thing:
+                self.attribute(attribute)
         if _INSPECTORS.get(id(thing), name) != name:
             self.open_everything()  # under another name, its uses cannot be found
         if id(thing) in self.seen:
@@ -176,11 +207,16 @@ class Reach:
         elif issubclass(kind, Op):
             # What cannot be watched in a custom op is called between kernels: so, by no name.
             self._later(vars(thing).values() if thing.kind == "custom" else (), "")
-        elif package_of(kind.__module__) == "autograd":  # these never change
+        elif package_of(kind.__module__) == "autograd":
             parts = getattr(thing, "__dict__", {})
-            self._later([parts["__wrapped__"]] if "__wrapped__" in parts else parts.values(), name)
+            if "__wrapped__" in parts:  # a compiled function, which may be given attributes
+                self._attributes_of(thing, name)
+            else:  # the others never change
+                self._later(parts.values(), name)
         elif package_of(kind.__module__) == "pandas" and hasattr(kind, "equals"):
             self._holder(Table, thing, name)
+            self._class(kind)
+            self._later(cells.flat if (cells := thing.to_numpy()).dtype == object else (), name)
         else:
             self._contents(thing, name)
             self._instance(thing, name)
@@ -213,11 +249,12 @@ class Reach:
                 self._follow(name, thing, vars(base)["default_factory"])
         elif issubclass(base, purity.WRAPPERS) or (purity.is_value(base) and not callable(thing)):
             if issubclass(base, purity.GETTERS):
-                self.open_everything()
+                for attribute in re.findall(r"\w+", repr(thing.__reduce__()[1:])):
+                    self.attribute(attribute)
             self._later([x for x in gc.get_referents(thing) if x is not type(thing)], name)
         elif base is not object and callable(thing):
             owner = getattr(thing, "__self__", None)
-            self._later([] if isinstance(owner, types.ModuleType) else [owner], name)
+            self._later([] if isinstance(owner, types.ModuleType) else [owner], name, True)
 
     def _instance(self, thing: Any, name: str) -> None:
         kind = type(thing)
@@ -242,6 +279,7 @@ class Reach:
             self._instance(node, name)
 
     def _class(self, kind: type) -> None:
+        self._when_named("__subclasses__", type.__subclasses__, None)
         for each in (*kind.__mro__, *type(kind).__mro__):
             if (Fields, id(each)) in self.holders or each in (object, type):
                 continue
@@ -257,11 +295,12 @@ class Reach:
                     self._when_named(name, getattr(each, name), None)
 
     def _function(self, function: Any, name: str) -> None:
-        if is_ours(function.__code__.co_filename) or (
-            package_of(function.__globals__.get("__name__")) in purity.UNFOLLOWED
-        ):  # it may be a wrapper, as `ag.grad(f)` is
+        if purity.is_unfollowed(function.__code__, function.__globals__):
+            # It may be a wrapper, as `ag.grad(f)` is.
             held = [x for cell in function.__closure__ or () for x in gc.get_referents(cell)]
             self._later([x for x in held if type(x).__module__ != "contextlib"], name)
+            if "<locals>" in function.__code__.co_qualname:
+                self._attributes_of(function, name)
             return
         self.functions[id(function.__code__)].append(function)
         if id(function.__code__) in self.ran:
@@ -276,7 +315,7 @@ class Reach:
     def _definition(self, function: Any) -> None:
         holder = self._holder(Fields, function, function.__name__)
         _, *defaults = map(holder.add, _DEFINITION)
-        self._later(defaults, ANY_LINE)
+        self._later(defaults, Unnamed(f"{function.__name__}'s defaults"))
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         for name, cell in cells:
             self._when_named(name, cell, _CONTENTS)
@@ -284,10 +323,10 @@ class Reach:
     def _attributes_of(self, owner: Any, name: str) -> None:
         holder = self._holder(Namespace, owner, name)
         if holder.attributes is not self.attributes:
-            holder.attributes = self.attributes
+            holder.attributes, holder.methods = self.attributes, self.methods
             for key, value in holder.was.items():
                 if type(owner) is not dict and is_special(key, value):
-                    self._later([value], ANY_LINE)
+                    self._later([value], Unnamed(name if key == "__wrapped__" else key))
                 else:
                     self._when_named(key, value, None)
 
@@ -296,22 +335,21 @@ class Reach:
             holder.whole = True
             is_module = type(holder.thing) is dict
             if not is_module or package_of(holder.was.get("__name__")) not in purity.TRUSTED:
-                named = [
-                    value for key, value in holder.was.items() if not str(key).startswith("__")
-                ]
-                self._later(named, ANY_LINE)
+                for key, value in holder.was.items():
+                    if not str(key).startswith("__"):
+                        self._later([value], Unnamed(key))
 
     def _when_named(self, name: str, thing: Any, descriptor: Any) -> None:
-        if name in self.attributes:
+        if name in self.attributes or (name in self.methods and (descriptor or is_code(thing))):
             self._follow(name, thing, descriptor)
         elif descriptor is not None or type(thing) not in _STATELESS:
             self._waiting[name].append((thing, descriptor))
 
-    def _follow(self, name: str, thing: Any, descriptor: Any, through: str | None = None) -> None:
+    def _follow(self, name: str, thing: Any, descriptor: Any) -> None:
         """Go on to a value or, given a descriptor, to what the thing holds there."""
         if descriptor is not None:
             thing = self._holder(Fields, thing, name).add(descriptor)
-        self._later([thing], through or name)
+        self._later([thing], name, is_named=True)
 
 
 def _slots(kind: type) -> Iterator[tuple[str, Any]]:

@@ -125,7 +125,9 @@ class Sentry:
         self._holders: list[Holder] = []
         self.others: list[Holder] = []  # those that Python must ask on every call
         for holder in holders:
-            (self._holders if _row_for(holder) else self.others).append(holder)
+            # Another thread may have changed it since the recording was made.
+            has_row = _row_for(holder) and not holder.changes()
+            (self._holders if has_row else self.others).append(holder)
         self._table = np.zeros((1 + len(self._holders), 4), np.uintp)
         self._table[0, 0] = len(self._table)
         self._kept: dict[int, Any] = {}
@@ -176,9 +178,8 @@ def _names(holder: Namespace) -> Row:
     now = holder.now().copy()
     if type(holder.thing) is dict and not holder.whole:  # a module's, of which few are used
         is_fixed = purity.package_of(now.get("__name__")) in purity.TRUSTED
-        keys = holder.variables | (
-            holder.attributes & now.keys() if is_fixed else holder.attributes
-        )
+        named = holder.attributes | holder.methods
+        keys = holder.variables | (named & now.keys() if is_fixed else named)
         kept = {key: now.get(key, ABSENT) for key in keys - holder.overwritten}
         return LOOKUPS, [(id(k), 0 if v is ABSENT else id(v)) for k, v in kept.items()], kept
     kept = {

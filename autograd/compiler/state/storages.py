@@ -42,10 +42,23 @@ def _state(get: Callable[[Any], Any], put: Callable[[Any, Any], object]) -> Stor
     return Storage(lambda x: [pickle.dumps(get(x))], lambda x, was: put(x, pickle.loads(was[0])))
 
 
+def _cache_of(function: Any) -> dict[Any, Any]:
+    return next(
+        x for x in gc.get_referents(function) if type(x) is dict and x is not vars(function)
+    )
+
+
 def _cached(function: Any) -> list[Any]:
-    parts = [x for x in gc.get_referents(function) if x is not vars(function)]
-    results = [y for x in parts for y in (x.values() if type(x) is dict else [x])]
-    return sorted(results, key=id)  # a hit changes their order
+    cache = _cache_of(function)
+    others = [x for x in gc.get_referents(function) if x is not cache and x is not vars(function)]
+    return [tuple(cache), *cache.values(), *sorted(others, key=id)]  # a hit changes their order
+
+
+def _forget_new_results(function: Any, was: list[Any]) -> None:
+    cache = _cache_of(function)
+    for key in list(cache):
+        if not any(key is old for old in was[0]):
+            del cache[key]
 
 
 def _set_entries(x: Any, items: list[Any]) -> None:
@@ -54,6 +67,7 @@ def _set_entries(x: Any, items: list[Any]) -> None:
 
 
 OBJECTS = Storage(lambda x: x.flat, _set_entries)  # of a NumPy array
+REGISTRATIONS = Storage(lambda abc: [abc.get_cache_token()], lambda *_: None)
 STORAGES: dict[type, Storage] = {
     list: _refilled(list, list.extend),
     set: _refilled(set, set.update),
@@ -67,7 +81,7 @@ STORAGES: dict[type, Storage] = {
     weakref.ref: Storage(lambda x: [x()], lambda x, was: None),
     # A recording is made in a copy of the caller's context, so there is nothing to put back.
     contextvars.ContextVar: Storage(lambda x: [x.get(ABSENT), *gc.get_referents(x)], lambda *_: 0),
-    type(functools.cache(id)): Storage(_cached, lambda x, was: x.cache_clear()),
+    type(functools.cache(id)): Storage(_cached, _forget_new_results),
 }
 GENERATORS: dict[type, Storage] = {
     _random.Random: _state(_random.Random.getstate, _random.Random.setstate),

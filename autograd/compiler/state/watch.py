@@ -3,30 +3,39 @@
 from __future__ import annotations
 
 import abc
-import builtins
 import contextlib
+import copy
 import gc
 import inspect
 import signal
 import sys
+import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
 from ...mode import switch
-from ...node import Node
 from ...operands.tree import leaves
-from ..errors import Abandoned, JitError, Plainly, Spot, is_installed, is_nn, is_ours, users_spot
-from . import purity
-from .holders import Change, Holder
-from .mentions import Inspection, Mentions, Path, mentions
-from .reach import ANY_LINE, Reach
+from ..errors import (
+    Abandoned,
+    JitError,
+    Plainly,
+    Spot,
+    Unsettled,
+    is_installed,
+    is_nn,
+    is_ours,
+    users_spot,
+)
+from . import purity, verdicts
+from .holders import Change, Holder, RandomNumbers
+from .mentions import Inspection, Mentions, mentions
+from .reach import Reach, Unnamed
 from .storages import ABSENT
 
-DRAWS = (
-    "the function draws random numbers from NumPy or Python. Use ag.Random or nn.Dropout, or pass "
-    "them as an argument"
-)
+# Python 3.12 does not report each instruction to a trace function that asks half way through.
+_BY_INSTRUCTION = sys.version_info[:2] != (3, 12)
 _IMPORT = vars(sys.modules["_frozen_importlib"])["_find_and_load"].__code__
 _IS_INSTANCE = abc.ABCMeta.__instancecheck__.__code__
 
@@ -34,24 +43,40 @@ _IS_INSTANCE = abc.ABCMeta.__instancecheck__.__code__
 class Watch:
     """The state that one run has depended on. The run goes inside `with watch.following():`."""
 
-    def __init__(self, roots: Iterable[Any], is_stand_in: Callable[[Any], bool]) -> None:
+    def __init__(self, roots: Iterable[Any], is_stand_in: Callable[[Any], bool] | None) -> None:
+        """Without `is_stand_in`, it only looks for what the user's own code changes."""
         self.reach = Reach()
-        self.spots: dict[str, Spot] = {}  # for each name, the last of the user's lines with it
+        self.spots: dict[str, Spot] = {}  # for each name, the user's line that last had it
+        self.assigned: dict[str, Spot] = {}  # the last that assigned to it
+        self.mutated: dict[str, Spot] = {}  # the last that may have changed its contents
         self.imported = False  # a module was loaded, whose state was not there to be watched
         self._is_stand_in = is_stand_in
-        self._unfollowed: dict[int, CodeType] = {}
+        self._skipped: dict[int, CodeType] = {}  # code that is taken on trust
         self._nested: set[int] = set()  # the code of functions that the run itself can make
         self._lines: dict[tuple[int, int, int], Mentions] = {}
+        self._noted: set[tuple[int, int]] = set()
         self._aside: contextlib.ExitStack | None = None
+        self._has_company = _other_threads_run_users_code()
         for root in roots:
-            self.reach.visit(root, ANY_LINE)
+            self.reach.visit(root, Unnamed(getattr(root, "__name__", type(root).__name__)))
 
     @property
     def holders(self) -> list[Holder]:
         return list(self.reach.holders.values())
 
     def changes(self) -> list[Change]:
-        return [change for holder in self.holders for change in holder.changes()]
+        found = [change for holder in self.holders for change in holder.changes()]
+        return list(filter(self._may_have_made, found)) if self._has_company else found
+
+    def _may_have_made(self, change: Change) -> bool:
+        """What another thread does meanwhile is not to be undone."""
+        if isinstance(change.holder, RandomNumbers):
+            return id(change.holder.thing) in self.reach.seen
+        return self.writer_of(change) is not None or getattr(change.holder, "whole", False)
+
+    def writer_of(self, change: Change) -> Spot | None:
+        name = change.name.rpartition(".")[2]
+        return (self.assigned if change.assigns else self.mutated).get(name)
 
     def undo(self) -> None:
         for _ in range(2):  # the names, and then their order
@@ -62,28 +87,40 @@ class Watch:
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
-        before = sys.gettrace()  # a debugger's, perhaps
-        sys.settrace(self._on_call)
-        try:
+        with _tracing(self._on_call):  # in place of a debugger's, perhaps
             yield
             if sys.gettrace() != self._on_call:
                 raise JitError("the function could not be followed, for it changes sys.settrace")
-            if ANY_LINE in self.reach.unwatchable:  # it may have had no lines at all
-                raise _refusal(ANY_LINE, self.reach.unwatchable[ANY_LINE])
-        finally:
-            sys.settrace(before)
+            if self.reach.unnamed and self._is_stand_in:  # it may have had no lines at all
+                raise verdicts.refusal(None, *self.reach.unnamed, is_named=False)
+
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        """For the engine's own work."""
+        return _tracing(None)
 
     @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """For Python that a compiled call runs again each time."""
-        sys.settrace(None)
+    def apart(self, function: Any) -> Iterator[None]:
+        """For a function that a compiled call runs again each time. It may read what it likes, but
+        what it writes, even to an object that this run has made, the recording would not see."""
+        with self.paused():
+            inner = Watch([function], None)
         try:
-            yield
+            with inner.following():
+                yield
         finally:
+            sys.settrace(None)
+            changes = inner.changes()
+            inner.undo()
             sys.settrace(self._on_call)
+        if changes:
+            problem = f"a custom op that runs in NumPy changes `{changes[0].name}`"
+            spot = inner.writer_of(changes[0])
+            raise Abandoned(
+                Unsettled(f"{problem}. Have its rules work from `out` and the inputs", spot)
+            )
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
-        if id(frame.f_code) in self._unfollowed or self._aside is not None:
+        if id(frame.f_code) in self._skipped or self._aside is not None:
             return None
         code, reach = frame.f_code, self.reach
         if id(code) in reach.ran:
@@ -92,19 +129,12 @@ class Watch:
             return self._step_aside(frame)
         if code is _IS_INSTANCE:
             return self._check_abstract_class(frame)
-        package = purity.package_of(frame.f_globals.get("__name__"))
-        if (
-            is_ours(code.co_filename)
-            or package in purity.UNFOLLOWED
-            or package.startswith("namedtuple_")
-        ):
-            self._unfollowed[id(code)] = code
+        in_library = is_installed(code.co_filename)
+        if purity.is_unfollowed(code, frame.f_globals) or (in_library and not self._is_stand_in):
+            self._skipped[id(code)] = code
             return None
         if not reach.functions[id(code)] and id(code) not in self._nested:
-            caller = frame.f_back
-            if is_installed(code.co_filename) and (
-                caller is None or caller.f_trace != self._on_line
-            ):
+            if in_library and (frame.f_back is None or frame.f_back.f_trace != self._on_line):
                 return None  # a library at work for trusted code
             # It was reached by some way that no name shows, so ask who holds it.
             functions = [f for f in gc.get_referrers(code) if type(f) is FunctionType]
@@ -120,8 +150,11 @@ class Watch:
     def _check_abstract_class(self, frame: FrameType) -> None:
         """`isinstance(x, Iterable)` asks the stand-in's own class too, which can do anything."""
         kind, x = frame.f_locals["cls"], frame.f_locals["instance"]
-        if self._is_stand_in(x) and issubclass(type(x), kind) and not issubclass(x.__class__, kind):
-            self._abandon(frame, _shows(f"isinstance(..., {kind.__name__})"))
+        if frame.f_back is not None and frame.f_back.f_trace == self._on_line:
+            self.reach.abstract_classes()
+        is_stand_in = self._is_stand_in is not None and self._is_stand_in(x)
+        if is_stand_in and issubclass(type(x), kind) and not issubclass(x.__class__, kind):
+            self._abandon(frame, verdicts.shows_through(f"isinstance(..., {kind.__name__})"))
 
     def _step_aside(self, frame: FrameType) -> Any:
         """An import or a signal's handler is no part of the function. What it does is to stay."""
@@ -136,58 +169,83 @@ class Watch:
 
         return until_it_returns
 
-    def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
+    def _on_line(self, frame: FrameType, event: str, _: Any) -> None:
+        """Python goes on calling this for the frame, since it returns no other function."""
+        if event != "line" and event != "opcode":
+            return
+        key = (id(frame.f_code), id(frame.f_globals), frame.f_lineno)
+        line = self._lines.get(key)
+        if line is None:
+            lines = mentions(frame.f_code, _BY_INSTRUCTION)
+            line = self._lines[key] = lines.get(frame.f_lineno, Mentions())
+            self._note(frame, line)
         if event == "line":
-            line = self._lines.get((id(frame.f_code), id(frame.f_globals), frame.f_lineno))
-            if line is None:
-                line = self._note(frame, frame.f_lineno)
-            if "errstate" in line.attributes and "raise" in frame.f_code.co_consts:
-                self._abandon(
-                    frame,
-                    Plainly("compiled code ignores np.errstate. Use np.isfinite"),
-                )
-            for inspection in line.inspections:
-                self._inspect(frame, inspection)
-            if self.reach.unwatchable:
-                for name in self.reach.unwatchable.keys() & {
-                    ANY_LINE,
-                    *line.variables,
-                    *line.attributes,
-                }:
-                    if _may_mean(frame, line, name, thing := self.reach.unwatchable[name]):
-                        self._abandon(frame, _refusal(name, thing))
-        return self._on_line
+            if line.later or frame.f_trace_opcodes:
+                frame.f_trace_opcodes = bool(line.later)
+        elif frame.f_lasti in line.later:
+            line = line.later[frame.f_lasti]
+            self._note(frame, line)
+        else:
+            return
+        for inspection in line.inspections:
+            self._inspect(frame, inspection)
+        for how, *paths in line.compared:
+            self._compare(frame, how, [verdicts.find(frame, path) for path in paths])
+        if (self.reach.unwatchable or self.reach.unnamed) and self._is_stand_in:
+            self._judge(frame, line)
 
-    def _note(self, frame: FrameType, number: int) -> Mentions:
-        line, reach = mentions(frame.f_code).get(number, Mentions()), self.reach
-        self._lines[id(frame.f_code), id(frame.f_globals), number] = line
-        self.spots.update(dict.fromkeys(line.variables | line.attributes, users_spot(frame)))
+    def _note(self, frame: FrameType, line: Mentions) -> None:
+        if (id(line), id(frame.f_globals)) in self._noted or not (line.names or line.imports):
+            return
+        self._noted.add((id(line), id(frame.f_globals)))
+        reach, spot = self.reach, users_spot(frame)
+        self.spots.update(dict.fromkeys(line.names, spot))
+        self.assigned.update(dict.fromkeys(line.assigned, spot))
+        self.mutated.update(dict.fromkeys(line.mutated, spot))
         for name in line.variables:
             if not reach.variable(frame.f_globals, name):
                 reach.variable(frame.f_builtins, name)
         for name in line.imports:
             package = frame.f_globals.get("__package__") or ""
             parents = [package.rsplit(".", up)[0] for up in range(package.count(".") + 1)]
-            for module in {
-                name.partition(".")[0],
-                name,
-                *(f"{p}.{name}".strip(".") for p in parents),
-            }:
+            relative = [f"{parent}.{name}".strip(".") for parent in parents]
+            for module in {name.partition(".")[0], name, *relative}:
                 reach.variable(sys.modules, module)
         for name in line.attributes:
             reach.attribute(name)
-        return line
+        for name in line.methods:
+            reach.method(name)
+        if "errstate" in line.names and "raise" in frame.f_code.co_consts and self._is_stand_in:
+            self._abandon(frame, Plainly(purity.RAISES))
+
+    def _judge(self, frame: FrameType, line: Mentions) -> None:
+        if self.reach.unnamed:
+            self._abandon(frame, verdicts.refusal(frame, *self.reach.unnamed, is_named=False))
+        for name in self.reach.unwatchable.keys() & line.names:
+            owners = line.owners.get(name, []) if name not in line.variables else []
+            if verdicts.may_lead_to_unwatchable(frame, owners or [None], name):
+                self._abandon(frame, verdicts.refusal(frame, name, *self.reach.unwatchable[name]))
 
     def _inspect(self, frame: FrameType, inspection: Inspection) -> None:
         """A line looks at an object by other means than a dot and a name."""
-        (how, path, key), reach = inspection, self.reach
+        (how, path, key, _), reach = inspection, self.reach
         if how in frame.f_globals:  # the user's own function of that name
             return
         if how == "globals":
             return None if key else reach.open_variables(frame.f_globals)
-        thing, ours = _find(frame, path), is_nn(frame.f_code.co_filename)
-        if not ours and self._would_show(frame, inspection, thing):
-            self._abandon(frame, _shows(f"{how}()"))
+        if isinstance(key, tuple):
+            key = verdicts.find(frame, key)
+            key = key if type(key) is str else None
+            if key is not None and key not in reach.attributes:
+                reach.attribute(key)
+            if key is not None and how in ("setattr", "delattr"):
+                self.assigned.setdefault(key, users_spot(frame))
+        ours = is_nn(frame.f_code.co_filename)
+        if ours and (how == "type" or key is not None):
+            return
+        thing = verdicts.find(frame, path)
+        if not ours and self._would_show(frame, inspection._replace(key=key), thing):
+            self._abandon(frame, verdicts.shows_through(f"{how}()"))
         if how == "type" or key is not None:
             return
         if thing is ABSENT:
@@ -197,76 +255,53 @@ class Watch:
         else:
             reach.open(thing)
 
+    def _compare(self, frame: FrameType, how: str, pair: list[Any]) -> None:
+        if how == "IS_OP" and self._is_stand_in and any(map(self._is_stand_in, pair)):
+            alike = pair[0].__class__ is pair[1].__class__ and pair[0] is not pair[1]
+            if alike and frame.f_globals is not vars(copy):
+                self._abandon(frame, Plainly("`is` would see a stand-in. Pass a flag instead"))
+        elif how != "IS_OP" and type(pair[0]) is SimpleNamespace:
+            for namespace in pair:
+                self.reach.open(namespace)
+
     def _would_show(self, frame: FrameType, inspection: Inspection, thing: Any) -> bool:
-        how, path, key = inspection
-        if thing is ABSENT:
-            holds_numbers = path is not None and isinstance(_find(frame, path[:-1]), Node)
-            near = leaves(list(frame.f_locals.values())) if path is None else []
-            return how == "type" and (holds_numbers or any(map(self._is_stand_in, near)))
-        if not self._is_stand_in(thing):
+        how, _, key, names = inspection
+        if self._is_stand_in is None or frame.f_globals is vars(copy):  # a stand-in copies itself
             return False
-        return key is None or hasattr(thing.__class__, key) != hasattr(type(thing), key)
+        if thing is ABSENT and how == "type":  # `type(rates[0])`, or `map(type, rates)`
+            near = [x for name, x in frame.f_locals.items() if name in names or not names]
+            return not names.isdisjoint(["data", "grad"]) or any(
+                map(self._is_stand_in, leaves(near))
+            )
+        if not self._is_stand_in(thing) or how.startswith("__"):
+            return False
+        if not isinstance(key, str):
+            return True
+        return hasattr(thing.__class__, key) != hasattr(type(thing), key)
 
     def _abandon(self, frame: FrameType | None, error: JitError) -> None:
         """Stop the run before this line. `finally` blocks will still run, and nobody be told."""
+        self._is_stand_in, is_stand_in = None, self._is_stand_in
         while frame is not None:
             if frame.f_trace == self._on_line:
-                for number in list(mentions(frame.f_code)):
-                    self._note(frame, number)
+                for line in list(mentions(frame.f_code, False).values()):
+                    self._note(frame, line)
             frame = frame.f_back
+        self._is_stand_in = is_stand_in
         raise Abandoned(error)
 
 
-def _find(frame: FrameType, path: Path) -> Any:
-    """What `a.b.c` is in a frame; ABSENT if that cannot be told without running code."""
-    if not path:
-        return ABSENT
-    scopes = (frame.f_locals, frame.f_globals, vars(builtins))
-    thing = next((scope[path[0]] for scope in scopes if path[0] in scope), ABSENT)
-    for name in path[1:]:
-        thing = inspect.getattr_static(thing, name, ABSENT)
-        if hasattr(type(thing), "__get__"):
-            return ABSENT
-    return thing
+@contextlib.contextmanager
+def _tracing(function: Any) -> Iterator[None]:
+    before = sys.gettrace()
+    sys.settrace(function)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
 
 
-def _may_mean(frame: FrameType, line: Mentions, name: str, thing: Any) -> bool:
-    """False where the name is evidently another object's: `options.save` is not `np.save`."""
-    if name not in line.owners or getattr(thing, "__name__", None) != name:
-        return True
-    owners = [_find(frame, path) for path in line.owners[name]]
-    return any(
-        owner is ABSENT
-        or isinstance(owner, type | ModuleType)
-        or inspect.getattr_static(owner, name, None) is thing
-        for owner in owners
-    )
-
-
-def _shows(test: str) -> Plainly:
-    return Plainly(f"{test} would see a stand-in. Use isinstance, with float or np.ndarray")
-
-
-def _refusal(name: str, thing: Any) -> JitError:
-    kind, called = type(thing).__name__, getattr(thing, "__name__", None)
-    what = name if name == ANY_LINE else f"`{name}`"
-    if called in purity.WRITES_TEXT:
-        return Plainly(
-            f"compiled code cannot call {called}(). Return the numbers, and do it outside"
-        )
-    if called == "urandom":
-        return JitError(DRAWS)
-    if hasattr(type(thing), "__next__") and not hasattr(thing, "fileno"):
-        return JitError(
-            f"the function may advance the iterator {what}. Pass its items as arguments"
-        )
-    if callable(thing):
-        return JitError(
-            f"the function uses `{called or kind}`, whose state cannot be watched. Call it outside "
-            "and pass the result as an argument, or make it a custom_op"
-        )
-    what = "reaches" if name == ANY_LINE else f"uses {what}, which is or holds"
-    return JitError(
-        f"the function {what} a {kind}, whose state cannot be watched. Read it outside, and pass "
-        "the numbers as an argument"
-    )
+def _other_threads_run_users_code() -> bool:
+    stacks = [x for thread, x in sys._current_frames().items() if thread != threading.get_ident()]
+    files = {frame.f_code.co_filename for top in stacks for frame, _ in traceback.walk_stack(top)}
+    return not all(is_installed(file) or is_ours(file) for file in files)
