@@ -28,11 +28,12 @@ from .ops.shapes import broadcast_op
 @quiet
 def backward(loss: Node, gradient: Number = None) -> None:
     """Set `.grad` on every node behind `loss`. If a rule raises, no `.grad` changes."""
-    order = topological_order([loss])
+    tracer = mode.tracer if switched else None  # under `jit` or a check
+    order = tracer.order(loss) if tracer else topological_order([loss])
     leaves = [node for node in order if node.op is None]
     gradients = backpropagate(order, {loss: seed(loss, gradient)}, leaves)
-    if switched and mode.tracer:  # under `jit` or a check
-        return mode.tracer.deliver(gradients, NOTHING)  # type: ignore[no-any-return]
+    if tracer:
+        return tracer.deliver(gradients, NOTHING)  # type: ignore[no-any-return]
     for node, g in gradients.items():
         if g is not NOTHING:  # a leaf adds up all passes, and an inner node keeps the latest
             node._grad = node._grad + g if node.op is None and node._grad is not None else g
@@ -42,12 +43,8 @@ def backpropagate(
     order: list[Node], seeds: Gradients, leaves: Collection[Node], read: Reader | None = None
 ) -> Gradients:
     """The gradient of each node in `order`: one run of `chain_rule`, unless that meets a NaN."""
-    if (
-        switched
-        and mode.tracer
-        and not read
-        and (rolled := mode.tracer.backpropagate(order, seeds, leaves))
-    ):
+    tracer = mode.tracer if switched and not read else None
+    if tracer and (rolled := tracer.backpropagate(order, seeds, leaves)) is not None:
         return rolled  # type: ignore[no-any-return]
     gradients = chain_rule(order, seeds, read)
     # A NaN may have come from a branch that was not taken, as in where(x > 0, sqrt(x), 0) at -1.

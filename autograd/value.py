@@ -15,9 +15,8 @@ from . import backprop
 from .frontend.node import pickled
 from .frontend.number import HoldsNumber, as_number, result_as_number
 from .frontend.operators import Arithmetic, Operator
-from .frontend.tracing import apply
 from .gradients.basics import Gradients, Reader
-from .mode import switched
+from .mode import mode, switched
 from .node import Node, Record, births
 from .op import Op
 from .operands import Data, Number, shape_of
@@ -26,7 +25,7 @@ from .ops.matmul import weighted_sum_op
 from .tensor import Tensor, new
 
 
-def _node(op: Any, out: float, a: Value | None, b: Value | None, x: Any, y: Any) -> Value:
+def operator_node(op: Any, out: float, a: Value | None, b: Value | None, x: Any, y: Any) -> Value:
     """The node for `out = op(x, y)`. A constant has None as its source; one input, None as y."""
     node = new(Value)
     node.birth, node._data, node._grad = next(births), out, 0.0
@@ -45,15 +44,16 @@ def _operator(op: Op, reflected: bool = False) -> Operator[Value, Tensor]:
             try:
                 if type(other) is Value and not reflected:
                     x, y = self._data, other._data
-                    return _node(op, forward(x, y), self, other, x, y)
+                    return operator_node(op, forward(x, y), self, other, x, y)
                 if isinstance(other, (float, int)):
                     x, y = self._data, float(other)
                     if reflected:
-                        return _node(op, forward(y, x), None, self, y, x)
-                    return _node(op, forward(x, y), self, None, x, y)
+                        return operator_node(op, forward(y, x), None, self, y, x)
+                    return operator_node(op, forward(x, y), self, None, x, y)
             except (ArithmeticError, ValueError):  # Python refuses 1 / 0.0, which is inf
                 pass
-        return apply(op, other, self) if reflected else apply(op, self, other)
+        a, b = (other, self) if reflected else (self, other)
+        return mode.tracer.operate(op, a, b) if mode.tracer else op(a, b)  # any op can go this way
 
     return method  # type: ignore[return-value]
 
@@ -65,10 +65,10 @@ def _function(op: Op) -> Callable[[Value], Value]:
     def method(self: Value) -> Value:
         if self._tracked and not switched:
             try:
-                return _node(op, forward(self._data), self, None, self._data, None)
+                return operator_node(op, forward(self._data), self, None, self._data, None)
             except (ArithmeticError, ValueError):
                 pass
-        return apply(op, self)  # type: ignore[no-any-return]
+        return mode.tracer.operate(op, self) if mode.tracer else op(self)  # type: ignore[no-any-return]
 
     method.__doc__ = op.__doc__
     return method
@@ -142,7 +142,7 @@ class Value(HoldsNumber, Arithmetic["Value", Tensor]):
     @staticmethod
     def made_by(record: Record | None, out: Number) -> Value:
         """The result of any op. With no record, it is not tracked."""
-        node = _node(record and record.op, out, None, None, None, None)
+        node = operator_node(record and record.op, out, None, None, None, None)
         node._record = record
         if record is None:  # so that the operators can tell by its type alone
             node.__class__, node._computed = Untracked, True
@@ -174,7 +174,11 @@ def weighted_sum(weights: Iterable[Data], inputs: Iterable[Data], bias: Data = 0
         raise ValueError(f"weighted_sum: {len(weights)} weights for {len(inputs)} inputs")
     operands: Sequence[Any] = (bias, *weights, *inputs)
     if switched or set(map(type, operands)) - {float} != {Value}:
-        return apply(weighted_sum_op, *operands)
+        return (
+            mode.tracer.operate(weighted_sum_op, *operands)
+            if mode.tracer
+            else weighted_sum_op(*operands)
+        )
     # As with the operators, Values and floats can skip the checks that `Node._apply` makes.
     sources = tuple([x if type(x) is Value else None for x in operands])
     values = tuple([x._data if type(x) is Value else x for x in operands])

@@ -116,7 +116,8 @@ class Arguments:
         return x
 
     def _input(self, example: Any, kind: dict[Instruction, str], expression: str, what: str) -> Any:
-        traced = self.trace.builder.input(example, GIVEN if kind is self.numbers else None)
+        builder = self.trace.builder
+        traced = builder.number(example, GIVEN) if kind is self.numbers else builder.input(example)
         traced.borrowed = True
         kind[traced.instruction] = expression
         self.summary.append(what)

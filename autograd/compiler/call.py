@@ -23,9 +23,9 @@ from .floats import Floats
 from .opaque import COMPILED
 from .program import Access, Instruction, Program
 from .recording import Recording, numpy_raises
+from .results import Fixed, Result
 from .run import Executable
 from .state.sentry import Sentry
-from .trace import Fixed, Result
 
 MISS = object()  # this variant is not for this call
 BRANCHED = object()  # it is, but a guard on the numbers failed

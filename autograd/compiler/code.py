@@ -254,6 +254,11 @@ class Code:
         self.lines.append(f"{name}:")
         self._block = name
 
+    def new_block(self) -> None:
+        name = f"block{len(self.lines)}"
+        self.lines.append(f"br label %{name}")
+        self.label(name)
+
     def loop(
         self,
         stop: Index,

@@ -165,12 +165,8 @@ class Compiled:
             self._warn("keeps needing new traces, so such calls run plainly")
             return MISS
         try:
-            with collector_paused():  # in a copy of the context, whose variables may be set
-                recording = contextvars.copy_context().run(self._record, (args, kwargs))
-                result = self._try_doubted(recording, args, kwargs)
-                if result is not MISS:
-                    return result
-                variant = self._new_variant(recording, branched)
+            with collector_paused():
+                return self._trace(args, kwargs, branched)
         except Plainly as complaint:
             self._spend(
                 Unsettled(complaint.problem, complaint.spot), f"not compiled: {complaint.spot}"
@@ -179,8 +175,15 @@ class Compiled:
             if complaint.lasting or self._setbacks > SETTLING:
                 self._warn("runs plainly")
             return MISS
-        self._prefer(variant)
-        result = variant.call(args, kwargs)
+
+    def _trace(self, args: Any, kwargs: Any, branched: list[Variant]) -> Any:
+        """Its recording is freed on return, before the collector could spend long on it."""
+        recording = contextvars.copy_context().run(self._record, (args, kwargs))  # it may set some
+        result = self._try_doubted(recording, args, kwargs)
+        if result is MISS:
+            variant = self._new_variant(recording, branched)
+            self._prefer(variant)
+            result = variant.call(args, kwargs)
         # BRANCHED is for a comparison so close that compiled code rounds it the other way.
         return MISS if result is BRANCHED else result
 
@@ -207,7 +210,7 @@ class Compiled:
             try:
                 with recording.run():
                     also_captured = {
-                        a.node for a in recording.trace.touched()
+                        a.node for a in recording.trace.accesses
                     } & arguments.nodes.keys()
                     pinned |= also_captured
                     if not also_captured and not recording.watch.imported:

@@ -16,6 +16,7 @@ from .program import Instruction, Program, copy_of
 
 TILE = 1 << 12  # entries that each loop of a kernel handles before the next loop has its turn
 UPDATES_PER_LOOP = 4
+LONGEST_LOOP = 100  # instructions; LLVM's time grows much faster than a loop body's length
 
 
 @dataclass(eq=False)
@@ -123,7 +124,9 @@ class _Loops:
 
     def _suits(self, x: Instruction, loop: Step) -> bool:
         axes = x.detail if x.kind == "reduce" else loop.axes
-        if loop.axes and axes != loop.axes:
+        if (loop.axes and axes != loop.axes) or (
+            loop.shape and len(loop.instructions) >= LONGEST_LOOP
+        ):
             return False
         if 0 in axes and len(axes) < len(loop.shape or ()) and loop.size >= LARGE:
             return False  # it walks down columns, which would slow the others

@@ -19,6 +19,8 @@ _METH_FASTCALL = 0x80
 _FROM_PYTHON = [
     "PyBool_FromLong", "Py_DecRef", "PyObject_GenericGetDict", "PyDict_Size", "PyDict_Next",
     "PyDict_GetItemWithError", "PyFloat_AsDouble", "PyFloat_FromDouble", "PyFloat_Type",
+    "PyThreadState_Get", "PyThreadState_EnterTracing", "PyThreadState_LeaveTracing",
+    "PyObject_Vectorcall",
 ]  # fmt: skip
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_int64)  # releases the GIL
 _new_builtin = ctypes.PYFUNCTYPE(

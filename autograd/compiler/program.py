@@ -78,6 +78,13 @@ class Instruction:
         return self.kind if self.op is None else self.op.name
 
 
+class Deferred(Instruction):
+    """A "scalar" whose result is a float. There may be very many, so it holds little."""
+
+    __slots__ = ()
+    kind, shape, dtype, size, detail = "scalar", (), np.dtype(float), 1, None
+
+
 def copy_of(x: Instruction, dtype: np.dtype[Any] | None = None) -> Instruction:
     dtype = x.dtype if dtype is None else dtype
     return Instruction("map", copy, (x,), x.shape, dtype, dtype)
@@ -93,7 +100,7 @@ def is_dense(shape: Shape, strides: Shape) -> bool:
     return all(size == 1 or have == want for size, have, want in pairs)
 
 
-@dataclass
+@dataclass(slots=True)
 class Access:
     """One field of a node from outside the function: what it held, and what it is left holding."""
 

@@ -16,11 +16,11 @@ from ..operands.snapshot import read_only, snapshot
 from ..operands.tree import refill
 from ..ops.elementwise import cast, multiply
 from ..ops.indexing import gather
-from . import listing, lower
+from . import lower
 from .code import BOOL
 from .errors import Abandoned, JitError, Spot, users_spot
 from .listing import Listing
-from .program import Instruction, Layout, guard
+from .program import Deferred, Instruction, Layout, guard
 from .shortcuts import SHORTCUTS
 from .traced import KeptTooLong, Traced
 
@@ -33,16 +33,21 @@ class Builder(Listing):
     def __init__(self) -> None:
         super().__init__()
         self.decisions: list[tuple[Spot, object]] = []  # each guard's line, and how it came out
-        self.scalars = 0  # how many ops have been put off
         self.homes: dict[Instruction, Instruction] = {}  # what has since taken the place of each
         self.settled: set[Instruction] = set()  # behind these, nothing is waiting
         self.rolled: list[tuple[int, str]] = []  # each array op, with the scalar ops that it does
         self.watch: Any = None  # of Python's state, while the function runs
 
-    def input(self, example: Number, origin: str | None = None) -> Traced:
-        instruction = Instruction("input", None, (), shape_of(example), dtype_of(example), origin)
-        if origin is not None:
-            instruction.example = example
+    def number(self, example: float, origin: str) -> Traced:
+        """An input that is a Python float."""
+        x = _new(Instruction)
+        x.kind, x.op, x.args, x.detail = "input", None, (), origin
+        x.shape, x.dtype, x.size, x.example = (), FLOAT, 1, example
+        self.instructions.append(x)
+        return Traced(self, x, example)
+
+    def input(self, example: Number) -> Traced:
+        instruction = Instruction("input", None, (), shape_of(example), dtype_of(example))
         if not instruction.size:
             return self.constant(example)
         return Traced(self, self.append(instruction), example)
@@ -152,24 +157,12 @@ class Builder(Listing):
             x.instruction.example = x.example
             args.append(x.instruction)
         if dtype == FLOAT:
-            return self.scalar(op, tuple(args), example)
+            later = _new(Deferred)
+            later.op, later.args, later.example = op, tuple(args), example
+            return Traced(self, self.append(later), example)
         test = self.add("scalar", op, tuple(args), (), BOOL)  # one guard serves for equal tests
         test.example = example
         return Traced(self, test, example)
-
-    def scalar(self, op: Op, args: tuple[Instruction, ...], example: Number) -> Traced:
-        """This runs for each op of a scalar program, so it makes no call that it can avoid."""
-        x = _new(Instruction)
-        x.kind, x.op, x.args, x.detail = "scalar", op, args, None
-        x.shape, x.dtype, x.size, x.example = (), FLOAT, 1, example
-        self.scalars += 1
-        if self.scalars > listing.MAX_INSTRUCTIONS:
-            raise listing.too_long(listing.MAX_INSTRUCTIONS)
-        self.instructions.append(x)
-        result = _new(Traced)
-        result.builder, result.instruction, result.example = self, x, example
-        result.borrowed, result.views = False, ()
-        return result
 
     def entries(self, vector: Traced) -> list[Traced]:
         """Each entry as a Python number."""

@@ -21,6 +21,7 @@ from .arguments import Arguments
 from .errors import JitError, Plainly, Spot, Unsettled
 from .foreign import Foreign
 from .program import fingerprint
+from .results import Fixed, Result
 from .state.holders import (
     Change,
     Fields,
@@ -35,7 +36,6 @@ from .state.purity import RAISES
 from .state.storages import ABSENT
 from .state.verdicts import DRAWS
 from .state.watch import Watch
-from .trace import Fixed, Result
 from .traced import KeptTooLong, Traced, is_traced
 
 # A second run is also a net under the watch, for as long as it costs little.
@@ -144,7 +144,7 @@ class Recording:
         for change in changes:
             if isinstance(change.holder, RandomNumbers):
                 raise JitError(DRAWS, self.blame(change))
-        updated = [held(a.node, a.field) for a in self.trace.touched() if a.in_place]
+        updated = [held(a.node, a.field) for a in self.trace.accesses if a.in_place]
         for x in self.watch.holders:
             if isinstance(x, Numbers) and any(np.may_share_memory(x.thing, y) for y in updated):
                 raise JitError(

@@ -9,13 +9,17 @@ from .fuse import Step
 from .loops import Address
 from .program import Instruction, guard
 
+BLOCK = 200  # instructions; LLVM's time grows much faster than a basic block's length
+
 
 def emit_scalars(code: Code, step: Step, address: Address) -> Lanes:
     """Straight-line code for a loop of one entry. Gives whether its guards hold."""
     holds = code.constant(1, BOOL)
     values: dict[Instruction, Lanes] = {}
     stored = set(step.stored) - set(step.updates)
-    for x in _just_in_time(step):
+    for i, x in enumerate(_just_in_time(step), 1):
+        if i % BLOCK == 0:
+            code.new_block()
         args = []
         for arg in x.args:
             value = values.get(arg)

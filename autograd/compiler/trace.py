@@ -1,9 +1,10 @@
-"""Runs a function on stand-ins. Nothing outside it changes: what it writes is noted, not done."""
+"""Runs a function on stand-ins. No node outside it changes: what it writes is noted, not done."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,93 +15,177 @@ from ..gradients.basics import Gradients
 from ..mode import mode, switch
 from ..node import Node, new_record
 from ..op import Op
-from ..operands import Number, as_operand, quiet
-from ..operands.tree import branches, is_plain_container, refill
+from ..operands import Number, quiet
 from ..tensor import Tensor
-from ..value import Untracked, Value
-from .errors import Abandoned, JitError, Plainly
-from .program import GIVEN, STATE, Access, Instruction
-from .record import Builder
+from ..value import Untracked, Value, operator_node
+from .errors import Abandoned, JitError
+from .listing import MAX_INSTRUCTIONS, too_long
+from .program import GIVEN, STATE, Access, Deferred, Instruction
+from .results import Results
 from .rolling.backward import RolledGradients, backpropagate_rolled
 from .rolling.finish import finish
+from .state.untraced import untraced
 from .state.watch import Watch
-from .traced import KeptTooLong, Traced, is_traced
+from .traced import KeptTooLong, Traced
 
-_data = slots.NUMBERS["data"].__get__
+_new = object.__new__
+_data, _grad = (slots.NUMBERS[field].__get__ for field in ("data", "grad"))
+_BUSY = ("operate", "read", "write", "deliver", "order")
 _LOOKED_UP = (
     "what ag.lookup gives is a copy here, to compute with. To change an item, compare it or read "
     "its .grad, use items[index]"
 )
-STATIC = (type(None), bool, int, float, str, bytes, np.generic, np.dtype, range)
 
 
-@dataclass
-class Result:
-    """One leaf of what the function returned."""
-
-    data: Traced
-    node: Node | None = None  # if it was a node
-    grad: Traced | None = None
-    given: str | None = None  # if it is the caller's own array, the variable that holds it
-
-
-@dataclass
-class Fixed:
-    """What every call assigns as it is, even if it is a list."""
-
-    value: Any
-
-
-class Trace(Tracer):
+class Trace(Tracer, Results):
     """The `Tracer` that the engine reports to. A node made inside holds a `Traced`; any other
     node is state, which each call of the compiled function must read afresh."""
 
     def __init__(self) -> None:
-        self.builder = Builder()
+        super().__init__()
         self.arguments: set[Node] = set()
-        self.passed: dict[Instruction, str] = {}  # the arrays among the arguments
-        self.result: Any = None
         self.compares_nodes = False
+        self.result: Any = None
         self.instructions: list[Instruction] = []  # these two are set by `finish`
         self.accesses: list[Access] = []
-        self._results: list[Result] = []
+        # Of the nodes from outside: what they held when first read, and what they hold now.
+        self._first: dict[tuple[Node, Field], Instruction | None] = {}
+        self._current: dict[Field, dict[Node, Any]] = {"data": {}, "grad": {}}
+        self._rebound: set[tuple[Node, Field]] = set()
         self._late: dict[Node, RolledGradients] = {}  # nodes whose `.grad` is found on request
-        self._claimed: dict[int, Any] = {}
         self._stand_ins: set[Node] = set()
-        self._lists: list[tuple[list[Any], list[Any]]] = []  # lent, each with what it held
+        self._lists: list[tuple[Any, list[Any]]] = []  # that stand in, each with what it held
         self._is_rolling = False
-        self._accesses: dict[tuple[Node, Field], Access] = {}
-        self._current: dict[tuple[Node, Field], Traced | None] = {}
+
+    @quiet
+    def run(self, function: Any, args: Any, kwargs: Any, watch: Watch) -> None:
+        self.builder.watch = watch
+        # A scalar model calls these some hundred thousand times.
+        vars(self).update({name: partial(untraced, getattr(self, name)) for name in _BUSY})
+        try:
+            with switch(tracer=self), watch.following():
+                self.result = self.as_results(function(*args, **kwargs), watch.reach.seen)
+                if any([*map(id, now)] != [*map(id, was)] for now, was in self._lists):
+                    raise JitError(_LOOKED_UP)
+                if self.builder.failure is not None:  # the function caught it, and went on
+                    raise self.builder.failure
+        except Abandoned as abandoned:
+            raise abandoned.args[0] from None
+        finally:
+            self.builder.watch = None
+            for name in _BUSY:
+                del vars(self)[name]
+        for field, nodes in self._current.items():
+            for node, now in nodes.items():
+                after, key = None if now is None else now.instruction, (node, field)
+                before, read = self._first.get(key), key in self._first
+                written = after is not before or not read
+                self.accesses.append(
+                    Access(node, field, read, before, written, key in self._rebound, after)
+                )
+
+    @quiet
+    def finish(self) -> None:
+        """Lower the recording. After this, it is an error to compute with its stand-ins."""
+        builder, results = self.builder, self.wanted
+        written = [a for a in self.accesses if a.written and a.after is not None]
+        wanted = [x.instruction for x in results] + [a.after for a in written if a.after]
+        self.instructions = finish(builder, wanted)
+        for x in results:
+            x.instruction = builder.home(x.instruction)
+        for access in written:
+            access.after = access.after and builder.home(access.after)
+        for twin in self.arguments:
+            hold(twin, "data", builder.constant(held(twin, "data")))
+        builder.finished = True
 
     def adopt(self, data: Number) -> Traced:
         data = self.builder.lift(data)
         return data if type(data.example) is float else data.copy()  # type: ignore[no-any-return]
 
+    def operand(self, node: Node) -> Traced:
+        data: Traced = self.read(node, "data")
+        if not isinstance(node, Tensor):
+            return data
+        return Traced(data.builder, data.instruction, np.asarray(data.example))
+
+    def read(self, node: Node, field: Field) -> Number:
+        if type(_data(node)) is Traced:  # made inside
+            if field == "data":
+                return _data(node)
+            if node in self._stand_ins:
+                raise JitError(_LOOKED_UP)
+            return self.numbers_of(node)[1]
+        current = self._current[field]
+        if node not in current:
+            example = _data(node) if field == "data" else _grad(node)
+            if isinstance(node, Value):
+                first = self.builder.number(example, GIVEN if node in self.arguments else STATE)
+            else:
+                first = None if example is None else self.builder.input(np.asarray(example))
+            current[node] = first
+            self._first[node, field] = None if first is None else first.instruction
+        return current[node]
+
+    def write(self, node: Node, field: Field, value: Number) -> None:
+        builder = self.builder
+        value = None if value is None else self.adopt(value)
+        changed, builder.changed_in_place = builder.changed_in_place, None
+        if type(_data(node)) is Traced:
+            if field == "data" and node in self._stand_ins:
+                raise JitError(_LOOKED_UP)
+            if field == "grad":
+                self._late.pop(node, None)
+            hold(node, field, value)
+            return
+        # After `p.data -= step`, it is still the same array.
+        same = changed is self._current[field].get(node) is not None
+        if not (same and getattr(value, "instruction", None) is changed.instruction):
+            self._current[field][node] = value
+            self._rebound.add((node, field))
+
+    def compare(self, *nodes: Node) -> None:
+        if not self._stand_ins.isdisjoint(nodes):
+            raise JitError(_LOOKED_UP)
+        self.compares_nodes = True
+        for node in nodes:
+            self.operand(node)  # an argument that is also one of these is then noticed
+
+    def stands_in(self, result: Any) -> None:
+        if isinstance(result, Node):
+            self._stand_ins.add(result)
+        elif isinstance(result, list | tuple):
+            self._lists.append((result, list(result)))
+            for item in result:
+                self.stands_in(item)
+        elif type(result) is Traced:
+            result.borrowed = True
+
     def operate(self, op: Op, *operands: Number) -> Number:
-        """What `op(*operands)` would do, in a tenth of the calls."""
-        builder, sources, values, args, examples = self.builder, [], [], [], []
-        tracked = varies = False
+        """What `op(*operands)` would do, for `Value`s and Python's numbers."""
+        builder, current = self.builder, self._current["data"]
+        sources: list[Any] = []
+        values, args, examples, varies, tracked = [], [], [], False, False
         for x in operands:
-            kind, source = type(x), None
+            kind = type(x)
             if kind is Value or kind is Untracked:
-                if kind is Value:
-                    source, tracked = x, True
                 value = _data(x)
                 if type(value) is not Traced:
-                    value = self._current.get((x, "data"))
-                    value = self._state(x, "data") if value is None else value
+                    value = current[x] if x in current else self.read(x, "data")
             elif kind is float or kind is int:
                 value = builder.constant(float(x))
             elif kind is Traced and type(x.example) is float:
                 value = x
-            else:
-                return op(*operands)
+            else:  # it may be the user's own kind of array
+                return sys.call_tracing(op, operands)
             if value.builder is not builder:
                 raise KeptTooLong()
             number = value.instruction
-            number.example = value.example
+            if type(number) is not Deferred:
+                number.example = value.example
             varies = varies or number.kind != "constant"
-            sources.append(source)
+            tracked = tracked or kind is Value
+            sources.append(x if kind is Value else None)
             values.append(value)
             args.append(number)
             examples.append(value.example)
@@ -110,9 +195,18 @@ class Trace(Tracer):
             example = op.scalar(*examples)  # type: ignore[misc]
         except (ArithmeticError, ValueError):
             example = op(*examples)
-        out = builder.scalar(op, tuple(args), example)
-        if not (tracked and mode.recording):
+
+        number, out = _new(Deferred), _new(Traced)
+        number.op, number.args, number.example = op, tuple(args), example
+        out.builder, out.instruction, out.example = builder, number, example
+        out.borrowed, out.views = False, ()
+        builder.instructions.append(number)
+        if len(builder.instructions) > MAX_INSTRUCTIONS:
+            raise too_long(MAX_INSTRUCTIONS)
+        if not tracked or not mode.recording:
             return Value.made_by(None, out)
+        if op.arity == 2:
+            return operator_node(op, out, *sources, *values)
         return Value.made_by(new_record((op, operands, sources, values, {}, out, None)), out)
 
     def backpropagate(
@@ -122,177 +216,25 @@ class Trace(Tracer):
             return None
         self._is_rolling = True
         try:
-            return backpropagate_rolled(self.builder, order, seeds, leaves)
+            return untraced(backpropagate_rolled, self.builder, order, seeds, leaves)  # type: ignore[no-any-return]
         finally:
             self._is_rolling = False
 
     def deliver(self, gradients: Gradients, nothing: float) -> None:
-        with self.builder.watch.paused():
-            for node, g in gradients.items():
-                if g is not nothing:
-                    earlier = self.read(node, "grad") if node.op is None else None
-                    node.grad = g if earlier is None or _is_zero(earlier) else earlier + g
+        for node, g in gradients.items():
+            if g is not nothing:
+                earlier = self.read(node, "grad") if node.op is None else None
+                node.grad = g if earlier is None or _is_zero(earlier) else earlier + g
         if isinstance(gradients, RolledGradients):
             self._late.update(dict.fromkeys(gradients.rolled, gradients))
 
-    def stands_in(self, result: Any) -> None:
-        if isinstance(result, Node):
-            self._stand_ins.add(result)
-        elif isinstance(result, list | tuple):
-            self._lists.append((result, list(result)))  # type: ignore[arg-type]
-            for item in result:
-                self.stands_in(item)
-        elif type(result) is Traced:
-            result.borrowed = True
-
-    def _refuse_stand_in(self, node: Node) -> None:
-        if node in self._stand_ins:
-            raise JitError(_LOOKED_UP)
-
-    def operand(self, node: Node) -> Traced:
-        data = held(node, "data") if is_traced(node) else self._state(node, "data")
-        assert data is not None
-        if not isinstance(node, Tensor):
-            return data
-        return Traced(data.builder, data.instruction, np.asarray(data.example))
-
-    def read(self, node: Node, field: Field) -> Number:
-        if not is_traced(node):
-            return self._state(node, field)
-        if field == "grad":
-            self._refuse_stand_in(node)
-            self._catch_up(node)
-        return held(node, field)
-
-    def _catch_up(self, node: Node) -> None:
+    def numbers_of(self, node: Node) -> tuple[Number, Number]:
         if node in self._late and (g := self._late.pop(node).of(node)) is not None:
             hold(node, "grad", self.adopt(g))
-
-    def write(self, node: Node, field: Field, value: Number) -> None:
-        value = None if value is None else self.adopt(value)
-        changed, self.builder.changed_in_place = self.builder.changed_in_place, None
-        if is_traced(node):
-            if field == "grad":
-                self._late.pop(node, None)
-            else:
-                self._refuse_stand_in(node)
-            hold(node, field, value)
-            return
-        key = (node, field)
-        access = self._accesses.setdefault(key, Access(node, field))
-        # After `p.data -= step`, it is still the same array.
-        same = changed is self._current.get(key) is not None
-        same = same and getattr(value, "instruction", None) is changed.instruction
-        if not same:
-            self._current[key], access.rebound = value, True
-
-    def compare(self, *nodes: Node) -> None:
-        self.compares_nodes = True
-        for node in nodes:
-            self._refuse_stand_in(node)
-            self.operand(node)  # an argument that is also one of these is then noticed
-
-    def _state(self, node: Node, field: Field) -> Traced | None:
-        key = (node, field)
-        if key not in self._current:
-            example = held(node, field)
-            if example is not None and isinstance(node, Tensor):
-                example = np.asarray(example)
-            origin = GIVEN if node in self.arguments else STATE
-            origin = origin if isinstance(node, Value) else None  # type: ignore[assignment]
-            first = None if example is None else self.builder.input(example, origin)
-            self._current[key] = first
-            before = None if first is None else first.instruction
-            self._accesses[key] = Access(node, field, read=True, before=before)
-        return self._current[key]
-
-    @quiet
-    def run(self, function: Any, args: Any, kwargs: Any, watch: Watch) -> None:
-        self.builder.watch = watch
-        try:
-            with switch(tracer=self), watch.following():
-                self.result = self._as_results(function(*args, **kwargs))
-                if any([*map(id, now)] != [*map(id, was)] for now, was in self._lists):
-                    raise JitError(_LOOKED_UP)
-                if self.builder.failure is not None:  # the function caught it, and went on
-                    raise self.builder.failure
-        except Abandoned as abandoned:
-            raise abandoned.args[0] from None
-        finally:
-            self.builder.watch = None
-
-    @quiet
-    def finish(self) -> None:
-        """Lower the recording. After this, it is an error to compute with its stand-ins."""
-        builder = self.builder
-        self.accesses = self.touched()
-        results = [x for r in self._results for x in (r.data, r.grad) if x is not None]
-        written = [a.after for a in self.accesses if a.written and a.after is not None]
-        self.instructions = finish(builder, [x.instruction for x in results] + written)
-        for x in results:
-            x.instruction = builder.home(x.instruction)
-        for access in self.accesses:
-            access.after = access.after and builder.home(access.after)
-        for twin in self.arguments:
-            hold(twin, "data", builder.constant(held(twin, "data")))
-        builder.finished = True
-
-    def _as_results(self, x: Any) -> Any:
-        if id(x) in self.builder.watch.reach.seen and not isinstance(x, Node):  # from outside
-            return Fixed(x)
-        if (inside := branches(x)) is None:
-            return self.as_result(x)
-        if not is_plain_container(x):
-            raise Plainly(f"the function returns a {type(x).__name__}. Return a dict or a tuple")
-        self.claim(x)
-        return refill(x, [self._as_results(item) for _, item in inside])
-
-    def claim(self, container: Any) -> None:
-        """A compiled call makes this anew for the place that it ends up in, so that must be one."""
-        if id(container) in self._claimed and not isinstance(container, tuple):
-            raise Plainly("the function leaves one list or dict in two places. Return it once")
-        self._claimed[id(container)] = container
-
-    def as_result(self, leaf: Any) -> Any:
-        if isinstance(leaf, Node):
-            if not is_traced(leaf):
-                return leaf
-            self._catch_up(leaf)
-            return self._result(self.operand(leaf), leaf, held(leaf, "grad"))
-        if type(leaf) is Traced:
-            if leaf.borrowed and leaf.instruction in self.passed and leaf.builder is self.builder:
-                return Result(leaf, given=self.passed[leaf.instruction])
-            return self._result(leaf)
-        if type(leaf) is np.ndarray:
-            return self._result(as_operand(leaf, "jit: the result"))
-        if isinstance(leaf, STATIC):
-            return leaf
-        if hasattr(leaf.__class__, "__array__"):
-            raise Plainly(f"the function returns a {leaf.__class__.__name__}. Return an array")
-        raise JitError(
-            f"the function returned a {type(leaf).__name__}. Return nodes, arrays and numbers, "
-            "or lists, tuples and dicts of them"
-        )
-
-    def _result(self, data: Number, node: Node | None = None, grad: Number = None) -> Result:
-        lift = self.builder.lift
-        self._results.append(
-            Result(lift(data).copy(), node, None if grad is None else lift(grad).copy())
-        )
-        return self._results[-1]
-
-    def touched(self) -> list[Access]:
-        """What the function read from the nodes outside it, and what it left in them."""
-        for key, access in self._accesses.items():
-            current = self._current[key]
-            access.after = None if current is None else current.instruction
-            access.written = access.after is not access.before if access.read else True
-        return list(self._accesses.values())
+        return self.operand(node), _grad(node)
 
 
 def _is_zero(x: Number) -> bool:
-    return (
-        x.instruction.kind == "constant" and type(x.example) is float and not x.example
-        if type(x) is Traced
-        else x == 0
-    )
+    if type(x) is Traced:
+        x = x.example if x.instruction.kind == "constant" else None
+    return type(x) is float and not x

@@ -19,10 +19,12 @@ from ..op import Op
 from ..operands import PYTHON_NUMBERS, Array, Number, Params, Shape
 from ..operands.tree import leaves, rebuild
 from ..ops.elementwise import add, astype, divide, multiply, power, subtract
+from ..value import Value
 from .errors import Abandoned, JitError, Plainly, Unsettled, is_ours
 from .foreign import OPERATORS, refuse_foreign
 from .listing import Listing
 from .program import Instruction
+from .state.untraced import untraced
 
 
 def _in_place(op: Callable[..., Number], symbol: str) -> Callable[[Traced, Number], Number]:
@@ -182,7 +184,9 @@ class Traced(ArrayMethods[Any]):
         return self.builder.constant(result) if type(result) is np.ndarray else result
 
     def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
-        return self.builder.apply(op, operands, params)
+        if op.kind == "custom":
+            return self.builder.apply(op, operands, params)
+        return untraced(self.builder.apply, op, operands, params)
 
     def _peek(self) -> Number:
         return self.example
@@ -307,8 +311,13 @@ class Traced(ArrayMethods[Any]):
         self._become(self._no_rule(_assigned, (self, key, value), {}), "Use ag.where")
 
 
-def _on_plain_operands(method: Callable[[Traced, Any], Number]) -> Callable[[Traced, Any], Number]:
+def _on_plain_operands(name: str) -> Callable[[Traced, Any], Number]:
+    method = getattr(Traced, name)
+    to_values = name in ("__add__", "__sub__", "__mul__", "__truediv__", "__pow__")
+
     def checked(self: Traced, other: Any) -> Number:
+        if type(other) is Value and to_values and type(self.example) is float:
+            return NotImplemented  # its own method is quicker
         if type(other) is not Traced:
             refuse_foreign(other)
         return method(self, other)
@@ -317,4 +326,4 @@ def _on_plain_operands(method: Callable[[Traced, Any], Number]) -> Callable[[Tra
 
 
 for _name in OPERATORS:
-    setattr(Traced, _name, _on_plain_operands(getattr(Traced, _name)))
+    setattr(Traced, _name, _on_plain_operands(_name))

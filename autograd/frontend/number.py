@@ -28,7 +28,7 @@ class HoldsNumber(NodeMethods):
     @data.setter
     def data(self, data: Number) -> None:
         if type(data) is not float or switched:
-            data = as_number(data)
+            data = data if data.__class__ is float else as_number(data)
             if mode.tracer is not None:
                 return mode.tracer.write(self, "data", data)
         if self.op is not None:
@@ -45,7 +45,7 @@ class HoldsNumber(NodeMethods):
     @grad.setter
     def grad(self, grad: Number) -> None:
         if type(grad) is not float or switched:
-            grad = as_number(0.0 if grad is None else grad)
+            grad = 0.0 if grad is None else grad if grad.__class__ is float else as_number(grad)
             if mode.tracer is not None:
                 return mode.tracer.write(self, "grad", grad)
         self._grad = grad
@@ -87,8 +87,6 @@ def _same(a: Node, b: Node) -> bool:
 
 def as_number(data: Number) -> Number:
     """What a Value holds for `data`: a Python float, or a tracer's stand-in for one."""
-    if data.__class__ is float and switched and mode.tracer is not None:
-        return mode.tracer.adopt(data)
     if not issubclass(type(data), (float, int)):
         data = as_operand(data, "Value")
         refuse_to_leave_graph(data, "Wrapping it in a Value")

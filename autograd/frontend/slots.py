@@ -3,6 +3,7 @@
 Each function takes the name of a variable that holds a node. `array.py` explains lending.
 """
 
+from operator import attrgetter
 from sys import getrefcount
 
 from ..node import Node
@@ -13,6 +14,8 @@ from .node import NodeMethods
 # What a tensor holds besides its numbers that decides how it takes part in a step.
 SETTINGS = [vars(HoldsArray)["_tracked"], vars(NodeMethods)["_computed"]]
 NUMBERS = {"data": vars(NodeMethods)["_data"], "grad": vars(NodeMethods)["_grad"]}
+# Of a Value: its `Record` if it has one; if not, an operator's result and its two sources.
+operator_fields = attrgetter("_record", "_data", "_a", "_b")
 
 
 def field(node: str, name: str) -> str:

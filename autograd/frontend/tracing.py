@@ -7,8 +7,7 @@ its own way to the numbers that a node really holds.
 from collections.abc import Collection
 from typing import Any, Literal
 
-from ..mode import mode, switched
-from ..node import Node
+from ..node import Node, topological_order
 from ..op import Op
 from ..operands import Number
 
@@ -48,6 +47,9 @@ class Tracer:
     def stands_in(self, result: Any) -> None:
         """The function is given these nodes and lists in place of ones from outside."""
 
+    def order(self, loss: Node) -> list[Node]:
+        return topological_order([loss])
+
     def backpropagate(
         self, order: list[Node], seeds: dict[Node, Number], leaves: Collection[Node]
     ) -> dict[Node, Number] | None:
@@ -60,13 +62,6 @@ class Tracer:
             if g is not nothing:
                 earlier = node.grad if node.op is None else None
                 node.grad = g if earlier is None else earlier + g
-
-
-def apply(op: Op, *operands: Number) -> Number:
-    """`op(*operands)`, the way that any op can go."""
-    if switched and mode.tracer is not None:
-        return mode.tracer.operate(op, *operands)
-    return op(*operands)
 
 
 def held(node: Node, field: Field) -> Number:

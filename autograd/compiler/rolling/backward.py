@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import graphlib
+import sys
 from collections.abc import Collection
 from typing import Any
 
 from ...backprop import backpropagate, conform
+from ...frontend import slots
 from ...gradients.basics import NOTHING, Gradients
 from ...mode import switch
 from ...node import Node, Record, data_of
 from ...operands import Number
 from ...ops.elementwise import identity
 from ...ops.indexing import getitem
-from ..program import Instruction
+from ...value import Value
+from ..program import Deferred, Instruction
 from ..record import Builder
 from .roller import Roller
-from .schedule import WORTH_ROLLING, is_worth_rolling, schedule
+from .schedule import FEW, is_worth_rolling, schedule
 from .work import Edges, Tap, find_work
 
 
@@ -39,9 +42,9 @@ def backpropagate_rolled(
     builder: Builder, order: list[Node], seeds: Gradients, leaves: Collection[Node]
 ) -> RolledGradients | None:
     """None if the graph does not roll."""
-    if builder.scalars < 8 * WORTH_ROLLING or len(order) < 2 * WORTH_ROLLING:
+    if len(order) < FEW:
         return None
-    with builder.watch.paused(), switch(recording=True):
+    with switch(recording=True):
         graph = _Graph(builder, order, set(leaves))
         roots = [graph.rolled[node] for node in (*seeds, *graph.fed) if node in graph.rolled]
         # What an earlier pass has rolled can be left alone, unless this one goes through it too.
@@ -51,7 +54,8 @@ def backpropagate_rolled(
             builder.instructions, roots, done, graph.edges, graph.taps.values()
         )
         groups = schedule(work)
-        if not is_worth_rolling([group for group in groups if group[0].kind[1]]):
+        tracked = [group for group in groups if group[0].kind[1]]
+        if not is_worth_rolling(tracked, passes=3):  # backward is twice the work of forward
             return None
         start, roller = len(builder.instructions), Roller(builder)
         roller.roll(groups)
@@ -74,7 +78,11 @@ def backpropagate_rolled(
     # A NaN on its way to a weight passes through a tap, where it is quicker to look for.
     direct = {source for sources in graph.unfinished for source in sources}
     ends = [*roller.gatherer.taps, *direct.intersection(map(node_for, leaves))]
-    found = backpropagate(short_order, starts, _among(short_order, ends))
+    arguments = short_order, starts, _among(short_order, ends)
+    has_users_rules = any(node.op is not None and node.op.kind == "custom" for node in short_order)
+    found = (
+        sys.call_tracing(backpropagate, arguments) if has_users_rules else backpropagate(*arguments)
+    )
 
     others = (node for node in order if node not in graph.rolled)
     gradients = RolledGradients((node, found.get(node_for(node), NOTHING)) for node in others)
@@ -97,27 +105,30 @@ class _Graph:
         self.fed: list[Node] = []
 
         rolled: dict[Any, Any] = self.rolled
-        edges = self.edges
+        edges, taps, edge = self.edges, self.taps, self._edge
         for node in order:
-            record = None if node.op is None else node.record
-            if record is None:
+            op = node.op
+            if op is None:
                 continue
-            x = getattr(record.out, "instruction", None)
-            if (
-                x is None
-                or x.kind != "scalar"
-                or x.op is not record.op
-                or x in edges
-                or node in leaves
-            ):
-                self._twin(node, record)
+            if type(node) is Value and (fields := slots.operator_fields(node))[0] is None:
+                out, sources = (
+                    fields[1],
+                    fields[2:],
+                )  # which is much quicker than making its `record`
+            else:
+                out, sources = node.record.out, node.record.sources  # type: ignore[union-attr,assignment]
+            x = getattr(out, "instruction", None)
+            if type(x) is not Deferred or x.op is not op or x in edges or node in leaves:
+                self._twin(node, node.record)  # type: ignore[arg-type]
                 continue
-            edges[x] = tuple(
-                [
-                    self._edge(number, source) if rolled.get(source) is not number else number
-                    for number, source in zip(x.args, record.sources, strict=True)
-                ]
-            )
+            if len(x.args) == 2:  # nearly all of them, so spare the loop
+                (a, b), (p, q) = x.args, sources
+                edges[x] = (
+                    a if rolled.get(p) is a else taps.get((a, p)) or edge(a, p),
+                    b if rolled.get(q) is b else taps.get((b, q)) or edge(b, q),
+                )
+            else:
+                edges[x] = tuple(map(edge, x.args, sources))
             rolled[node] = x
 
     def _twin(self, node: Node, record: Record) -> None:
@@ -128,6 +139,8 @@ class _Graph:
         self.fed += [source for source in sources if source is not None]
 
     def _edge(self, number: Instruction, source: Node | None) -> Instruction:
+        if self.rolled.get(source) is number:  # type: ignore[arg-type]
+            return number
         if source is None or source not in self.members:
             if number not in self.edges:
                 return number

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from ...ops.matmul import matmul
 from ..program import Instruction, Layout, guard
@@ -15,12 +16,13 @@ from .work import find_work
 def finish(builder: Builder, results: list[Instruction]) -> list[Instruction]:
     """The instructions that the results and the guards need. `builder.home` finds each result."""
     builder.defers = False
-    instructions = _needed(builder, [*results, *_effects(builder.instructions)])
+    effects, recorded = _effects(builder.instructions), len(builder.instructions)
+    instructions = _needed(builder, builder.instructions, [*results, *effects])
     waiting = [x for x in instructions if x.kind == "scalar" or x.kind == "bundle"]
     if not waiting:
         return instructions
 
-    roots = [*map(builder.home, results), *_effects(instructions)]
+    roots = [*map(builder.home, results), *effects]
     groups = schedule(find_work(instructions, roots, (), {}, ())[0])
     roller = Roller(builder)
     gatherer = roller.gatherer
@@ -36,8 +38,9 @@ def finish(builder: Builder, results: list[Instruction]) -> list[Instruction]:
         if x.kind == "bundle":
             vector = gatherer.vector(x.args, False).astype(x.dtype)
             builder.homes[x] = vector.instruction
-    effects = [x for x in _effects(builder.instructions) if x.kind != "scalar"]
-    return _needed(builder, [*results, *effects])
+    added = builder.instructions[recorded:]
+    effects = [x for x in effects if x.kind != "scalar"] + _effects(added)
+    return _needed(builder, [*map(builder.home, instructions), *added], [*results, *effects])
 
 
 def _effects(instructions: list[Instruction]) -> list[Instruction]:
@@ -45,11 +48,13 @@ def _effects(instructions: list[Instruction]) -> list[Instruction]:
     return [x for x in instructions if x.op is guard or (x.kind == "call" and x.op is not matmul)]
 
 
-def _needed(builder: Builder, results: Iterable[Instruction]) -> list[Instruction]:
+def _needed(
+    builder: Builder, recorded: list[Instruction], results: Iterable[Instruction]
+) -> list[Instruction]:
     """In the order of recording, but that each comes after the homes of its operands."""
     homes = builder.homes
-    stack = list(map(builder.home, results))
-    live = set(stack)
+    roots = list(map(builder.home, results))
+    stack, live = list(roots), set(roots)
     while stack:
         x = stack.pop()
         if not homes.keys().isdisjoint(x.args):
@@ -60,10 +65,10 @@ def _needed(builder: Builder, results: Iterable[Instruction]) -> list[Instructio
                 stack.append(arg)
 
     ordered: dict[Instruction, None] = {}
-    for first in builder.instructions:
-        stack = [first] if first in live else []
+    for first in filterfalse(ordered.__contains__, [*filter(live.__contains__, recorded), *roots]):
+        stack = [first]
         while stack:
-            missing = [arg for arg in stack[-1].args if arg not in ordered]
+            missing = list(filterfalse(ordered.__contains__, stack[-1].args))
             if missing:
                 stack += missing[::-1]
             else:

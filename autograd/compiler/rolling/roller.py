@@ -22,7 +22,7 @@ from ..program import guard
 from ..record import Builder
 from .gather import Gatherer
 from .schedule import FEW, Group, size
-from .work import Operands, Work
+from .work import Operands, Tap, Work
 
 LARGE_PRODUCT = 1024  # multiplications; a smaller one is not worth a kernel of its own
 Row = Operands
@@ -82,9 +82,14 @@ class Roller:
                 continue
             batch = (len(blocks),) * (len(blocks) > 1)
             a = self._matrix([row for block in blocks for row in block.outer]).reshape(*batch, m, k)
-            b = self._matrix([row for block in blocks for row in block.inner]).reshape(*batch, n, k)
+            if m > 2 and type(blocks[0].inner[0][0]) is Tap:  # weights can be fetched transposed
+                columns = [column for block in blocks for column in zip(*block.inner, strict=True)]
+                b = self._matrix(columns).reshape(*batch, k, n)
+            else:
+                rows = [row for block in blocks for row in block.inner]
+                b = self._matrix(rows).reshape(*batch, n, k).mT
             title = "".join(f"{count} of " for count in batch) + f"{m}x{k} @ {k}x{n}: matmul"
-            self._add_terms(members, (a @ b.mT).reshape(-1), title)
+            self._add_terms(members, (a @ b).reshape(-1), title)
 
         position = {each: i for i, each in enumerate(group)}
         for alike in _by_length(sorted(rest, key=position.__getitem__)):

@@ -9,7 +9,8 @@ from ..program import Instruction
 from .work import Work
 
 FEW = 8  # scalar ops; fewer than this are quicker one by one than in a loop
-WORTH_ROLLING = 16  # the least number of scalar ops for each group, on average
+OPS_PER_LOOP = 32  # the least, on average
+WORTH_ROLLING = 2000  # scalar ops in all, those of a backward pass included
 Group = list[Work]
 
 
@@ -44,8 +45,9 @@ def size(group: Group) -> int:
     return sum(max(each.ops, len(each.terms) // 2, 2 * len(each.lefts)) for each in group)
 
 
-def is_worth_rolling(groups: list[Group]) -> bool:
+def is_worth_rolling(groups: list[Group], passes: int = 1) -> bool:
     """Each loop costs as much as dozens of scalar ops do, to compile and to run."""
     sizes = [size(group) for group in groups]
     rolled = [n for n in sizes if n >= FEW]
-    return 2 * sum(rolled) > sum(sizes) and sum(rolled) >= 2 * WORTH_ROLLING * (len(rolled) + 4)
+    enough = max(WORTH_ROLLING / passes, OPS_PER_LOOP * len(rolled), sum(sizes) / 2)
+    return sum(rolled) >= enough

@@ -11,7 +11,7 @@ from ...ops.elementwise import add, multiply, power
 from ...ops.lists import EXTREMES, choose
 from ...ops.matmul import weighted_sum_op
 from ..code import BOOL
-from ..program import Instruction
+from ..program import Deferred, Instruction
 
 
 class Tap(Instruction):
@@ -64,8 +64,8 @@ def find_work(
             needed.update(operands)
             used += operands
             live.append(x)
-    once = {x for x, uses in Counter(used).items() if uses == 1 and x.kind == "scalar"}
-    once = {x for x in once if x.op in _SUMMANDS and x not in done}
+    uses = Counter(used)
+    once = {x for x in live if uses[x] == 1 and type(x) is Deferred and x.op in _SUMMANDS}
 
     found: list[Work] = []
     inside: dict[Instruction, Instruction] = {}

@@ -1,6 +1,6 @@
 """The Python state that a recording takes for granted.
 
-    watch       follows the lines that run while a function is traced
+    watch       follows the lines that run while a function is traced, but for the `untraced`
     mentions    the names on each of those lines
     reach       the objects that those names lead to
     purity      whose code is taken on trust

@@ -36,6 +36,7 @@ from .storages import ABSENT
 
 # Python 3.12 does not report each instruction to a trace function that asks half way through.
 _BY_INSTRUCTION = sys.version_info[:2] != (3, 12)
+_NOTHING = Mentions()
 _IMPORT = vars(sys.modules["_frozen_importlib"])["_find_and_load"].__code__
 _IS_INSTANCE = abc.ABCMeta.__instancecheck__.__code__
 
@@ -53,7 +54,10 @@ class Watch:
         self._is_stand_in = is_stand_in
         self._skipped: dict[int, CodeType] = {}  # code that is taken on trust
         self._nested: set[int] = set()  # the code of functions that the run itself can make
-        self._lines: dict[tuple[int, int, int], Mentions] = {}
+        self._followers: dict[tuple[int, int], Callable[..., None]] = {}
+        self._settled: list[set[int]] = []
+        self._alive: list[Any] = []  # whose ids are keys
+        self._suspects = 0
         self._noted: set[tuple[int, int]] = set()
         self._aside: contextlib.ExitStack | None = None
         self._has_company = _other_threads_run_users_code()
@@ -94,15 +98,11 @@ class Watch:
             if self.reach.unnamed and self._is_stand_in:  # it may have had no lines at all
                 raise verdicts.refusal(None, *self.reach.unnamed, is_named=False)
 
-    def paused(self) -> contextlib.AbstractContextManager[None]:
-        """For the engine's own work."""
-        return _tracing(None)
-
     @contextlib.contextmanager
     def apart(self, function: Any) -> Iterator[None]:
         """For a function that a compiled call runs again each time. It may read what it likes, but
         what it writes, even to an object that this run has made, the recording would not see."""
-        with self.paused():
+        with _tracing(None):
             inner = Watch([function], None)
         try:
             with inner.following():
@@ -120,11 +120,12 @@ class Watch:
             )
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
-        if id(frame.f_code) in self._skipped or self._aside is not None:
+        code = frame.f_code
+        if id(code) in self._skipped or self._aside is not None:
             return None
-        code, reach = frame.f_code, self.reach
-        if id(code) in reach.ran:
-            return self._on_line
+        reach, key = self.reach, (id(code), id(frame.f_globals))
+        if key in self._followers:
+            return self._followers[key]
         if code is _IMPORT:
             return self._step_aside(frame)
         if code is _IS_INSTANCE:
@@ -134,7 +135,7 @@ class Watch:
             self._skipped[id(code)] = code
             return None
         if not reach.functions[id(code)] and id(code) not in self._nested:
-            if in_library and (frame.f_back is None or frame.f_back.f_trace != self._on_line):
+            if in_library and not self._is_followed(frame.f_back):
                 return None  # a library at work for trusted code
             # It was reached by some way that no name shows, so ask who holds it.
             functions = [f for f in gc.get_referrers(code) if type(f) is FunctionType]
@@ -145,12 +146,45 @@ class Watch:
                 reach.visit(function, code.co_name)
         self._nested.update(id(x) for x in code.co_consts if type(x) is CodeType)
         reach.run(code)
-        return self._on_line
+        self._followers[key] = self._follower(code, frame.f_globals)
+        return self._followers[key]
+
+    def _follower(self, code: CodeType, variables: dict[str, Any]) -> Callable[..., None]:
+        """The trace function for one function's frames. Most lines need one look, the first."""
+        lines, settled = mentions(code, _BY_INSTRUCTION), set[int]()
+        self._settled.append(settled)
+        self._alive.append(variables)
+
+        def on_line(frame: FrameType, event: str, _: Any) -> None:
+            if event == "line" and frame.f_lineno not in settled:
+                line = lines.get(frame.f_lineno, _NOTHING)
+                is_settled = self._look(frame, line)
+                frame.f_trace_opcodes = not all(map(self._is_nothing_new, line.later.values()))
+                if is_settled and not frame.f_trace_opcodes:
+                    settled.add(frame.f_lineno)
+            elif event == "opcode":
+                later = lines.get(frame.f_lineno, _NOTHING).later
+                frame.f_trace_opcodes = frame.f_lineno not in settled
+                if frame.f_lasti in later:
+                    self._look(frame, later[frame.f_lasti])
+
+        return on_line
+
+    def _is_nothing_new(self, part: Mentions) -> bool:
+        known = part.attributes <= self.reach.attributes and part.methods <= self.reach.methods
+        written = part.assigned <= self.assigned.keys() and part.mutated <= self.mutated.keys()
+        return known and written and not (part.variables or part.imports) and self._is_plain(part)
+
+    def _is_plain(self, line: Mentions) -> bool:
+        return not (line.inspections or line.compared or self.reach.unwatchable.keys() & line.names)
+
+    def _is_followed(self, frame: FrameType | None) -> bool:
+        return frame is not None and id(frame.f_code) in self.reach.ran
 
     def _check_abstract_class(self, frame: FrameType) -> None:
         """`isinstance(x, Iterable)` asks the stand-in's own class too, which can do anything."""
         kind, x = frame.f_locals["cls"], frame.f_locals["instance"]
-        if frame.f_back is not None and frame.f_back.f_trace == self._on_line:
+        if self._is_followed(frame.f_back):
             self.reach.abstract_classes()
         is_stand_in = self._is_stand_in is not None and self._is_stand_in(x)
         if is_stand_in and issubclass(type(x), kind) and not issubclass(x.__class__, kind):
@@ -169,30 +203,21 @@ class Watch:
 
         return until_it_returns
 
-    def _on_line(self, frame: FrameType, event: str, _: Any) -> None:
-        """Python goes on calling this for the frame, since it returns no other function."""
-        if event != "line" and event != "opcode":
-            return
-        key = (id(frame.f_code), id(frame.f_globals), frame.f_lineno)
-        line = self._lines.get(key)
-        if line is None:
-            lines = mentions(frame.f_code, _BY_INSTRUCTION)
-            line = self._lines[key] = lines.get(frame.f_lineno, Mentions())
-            self._note(frame, line)
-        if event == "line":
-            if line.later or frame.f_trace_opcodes:
-                frame.f_trace_opcodes = bool(line.later)
-        elif frame.f_lasti in line.later:
-            line = line.later[frame.f_lasti]
-            self._note(frame, line)
-        else:
-            return
+    def _look(self, frame: FrameType, line: Mentions) -> bool:
+        """A line is about to run. Whether there is no need to look at it again."""
+        reach = self.reach
+        self._note(frame, line)
         for inspection in line.inspections:
             self._inspect(frame, inspection)
         for how, *paths in line.compared:
             self._compare(frame, how, [verdicts.find(frame, path) for path in paths])
-        if (self.reach.unwatchable or self.reach.unnamed) and self._is_stand_in:
+        if len(reach.unwatchable) + bool(reach.unnamed) > self._suspects:  # on any line, perhaps
+            self._suspects = len(reach.unwatchable) + bool(reach.unnamed)
+            for settled in self._settled:
+                settled.clear()
+        if self._suspects and self._is_stand_in:
             self._judge(frame, line)
+        return self._is_plain(line)
 
     def _note(self, frame: FrameType, line: Mentions) -> None:
         if (id(line), id(frame.f_globals)) in self._noted or not (line.names or line.imports):
@@ -283,7 +308,7 @@ class Watch:
         """Stop the run before this line. `finally` blocks will still run, and nobody be told."""
         self._is_stand_in, is_stand_in = None, self._is_stand_in
         while frame is not None:
-            if frame.f_trace == self._on_line:
+            if self._is_followed(frame):
                 for line in list(mentions(frame.f_code, False).values()):
                     self._note(frame, line)
             frame = frame.f_back
