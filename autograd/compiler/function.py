@@ -12,7 +12,7 @@ import threading
 import types
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,7 @@ MAX_STALE = 4  # variants for state that has changed since; it may change back, 
 # Tracing takes as long as some hundreds of plain calls, so it has to be earned.
 MAX_CREDIT = 32  # traces
 CALLS_PER_TRACE = 200
+PATIENCE = 2.0  # seconds of compiling, before the user is told
 SETTLING = 8  # calls in a row that may set something up, before the user is told
 
 
@@ -130,13 +131,12 @@ class Compiled:
 
     def report(self) -> JitReport:
         """The kernels of each variant, and how often the function was traced and why."""
-        name = getattr(self._function, "__name__", type(self._function).__name__)
         numbered = enumerate(self._variants + self._doubted, 1)
         variants = {f"variant {i} {v.signature}": v for i, v in numbered}
         kernels = {title: v.kernels for title, v in variants.items()}
         rolled = {title: v.rolled for title, v in variants.items()}
         return JitReport(
-            name, list(self._reasons), self._traces, self._plain_calls, kernels, rolled
+            self._name, list(self._reasons), self._traces, self._plain_calls, kernels, rolled
         )
 
     def doubt(self) -> None:
@@ -165,7 +165,7 @@ class Compiled:
             self._warn("keeps needing new traces, so such calls run plainly")
             return MISS
         try:
-            with collector_paused():
+            with collector_paused(), self._saying_so():
                 return self._trace(args, kwargs, branched)
         except Plainly as complaint:
             self._spend(
@@ -186,6 +186,20 @@ class Compiled:
             result = variant.call(args, kwargs)
         # BRANCHED is for a comparison so close that compiled code rounds it the other way.
         return MISS if result is BRANCHED else result
+
+    @contextlib.contextmanager
+    def _saying_so(self) -> Iterator[None]:
+        notice = f"jit: compiling {self._name}, which is large. Later calls will be quick."
+        timer = threading.Timer(PATIENCE, print, [notice], {"file": sys.stderr, "flush": True})
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    @property
+    def _name(self) -> str:
+        return getattr(self._function, "__name__", type(self._function).__name__)
 
     def _prefer(self, variant: Variant) -> None:
         self._variants = [variant, *(v for v in self._variants if v is not variant)]
@@ -283,7 +297,7 @@ class Compiled:
         if not self._warned and self._complaint is not None:
             self._warned = True
             problem, spot = self._complaint.problem, self._complaint.spot
-            text = f"jit: {self.report().name} {verdict}: {problem}\n  at {spot}"
+            text = f"jit: {self._name} {verdict}: {problem}\n  at {spot}"
             warnings.warn(text, RuntimeWarning, stacklevel=4)
 
     def _spot(self) -> Spot:

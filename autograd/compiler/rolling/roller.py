@@ -150,7 +150,8 @@ class Roller:
         entries = builder.entries(data) if data.shape else [data]
         for i, (each, entry) in enumerate(zip(group, entries, strict=True)):
             entry.instruction.example = each.result.example
-            builder.homes.setdefault(each.result, entry.instruction)
+            if builder.home(entry.instruction) is not each.result:  # as a test made again is
+                builder.homes.setdefault(each.result, entry.instruction)
             if self._tracked and isinstance(result, Node):
                 self.gatherer.placed[each.result] = result, i  # type: ignore[assignment]
 
