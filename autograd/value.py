@@ -25,7 +25,7 @@ from .ops.matmul import weighted_sum_op
 from .tensor import Tensor, new
 
 
-def operator_node(op: Any, out: float, a: Value | None, b: Value | None, x: Any, y: Any) -> Value:
+def operator_node(op: Any, out: Number, a: Value | None, b: Value | None, x: Any, y: Any) -> Value:
     """The node for `out = op(x, y)`. A constant has None as its source; one input, None as y."""
     node = new(Value)
     node.birth, node._data, node._grad = next(births), out, 0.0

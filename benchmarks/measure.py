@@ -19,6 +19,7 @@ class Case(NamedTuple):
     run: Callable
     check: Callable = list  # from the first run's result to numbers on which engines must agree
     wait: Callable = lambda result: None  # for an engine that runs asynchronously
+    steps: int = 1  # in one run
 
 
 def seconds_per_run(case, budget=0.25):
@@ -57,7 +58,8 @@ def measure(engine, kind, arguments):
     if isinstance(case, int | float):
         return case, None
     check = [float(x) for x in case.check(case.run())]
-    return seconds_per_run(case), check
+    case.run()  # by now, an integer argument has been seen to change
+    return seconds_per_run(case) / case.steps, check
 
 
 if __name__ == "__main__":

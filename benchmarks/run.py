@@ -56,10 +56,12 @@ def main(pattern=None):
     sections = [s for s in SECTIONS if re.search(pattern or "", s.title)]
     growth = GROWTH if re.search(pattern or "", "Growth") else []
     wanted = [("glassgrad", kind, size) for _, kind, *sizes in growth for size in sizes]
+    slow = []
     for section in sections:
         for engine, kind in [("glassgrad", section.ours), *section.peers.items()]:
-            wanted += [(engine, kind, case) for case in (*section.examples, *section.second)]
-    results = measure(wanted, 1 if pattern else ROUNDS)
+            cases = [(engine, kind, case) for case in (*section.examples, *section.second)]
+            (slow if section.once else wanted).extend(cases)
+    results = measure(wanted, 1 if pattern else ROUNDS) | measure(slow, 1)
 
     measured = [
         (s, rows_of(s, s.examples, results), rows_of(s, s.second, results)) for s in sections

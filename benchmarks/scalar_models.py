@@ -6,7 +6,11 @@ Each is a function `model(weights, engine)` that gives `loss(*sample)`, with a s
 
 import random
 import re
+from itertools import cycle, islice, pairwise
 from pydoc_data.topics import topics
+
+import numpy as np
+from measure import Case, first_run_seconds
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 END = len(LETTERS)  # the token before and after each word
@@ -79,7 +83,7 @@ def rnn(weights, engine, width=32):
 
     def loss(tokens):
         state, total = [0.0] * width, 0
-        for token, following in zip(tokens, tokens[1:], strict=False):  # noqa: RUF007
+        for token, following in pairwise(tokens):
             inputs = plus(engine.lookup(table, token), bias)
             state = [z.tanh() for z in plus(linear(recurrent, state), inputs)]
             total = total + surprise(linear(to_logits, state), following, engine)
@@ -114,7 +118,52 @@ def convolution(weights, engine, side=12, filters=8, classes=10):
     return loss, [(picture, rng.randrange(classes)) for picture in pictures]
 
 
-MODELS = {"GPT": gpt, "RNN": rnn, "convolution": convolution}
+def diffusion(weights, engine, cells=48, steps=40):
+    """Fits the conductivity of each link in a rod to its temperatures at the end."""
+    (logs,) = weights(1, cells - 1)
+
+    def loss(start, end):
+        rates, heat = [0.2 * (1 + w * w) ** -1 for w in logs], list(start)
+        for _ in range(steps):
+            flows = [k * (b - a) for k, (a, b) in zip(rates, pairwise(heat), strict=True)]
+            for i, flow in enumerate(flows):
+                heat[i] = heat[i] + flow
+                heat[i + 1] = heat[i + 1] - flow
+        return sum((h - wanted) ** 2 for h, wanted in zip(heat, end, strict=True))
+
+    rng = random.Random(0)
+    return loss, [[[rng.random() for _ in range(cells)] for _ in range(2)] for _ in range(100)]
+
+
+def mixture(weights, engine, components=8, dimensions=5, batch=32):
+    """The negative log-likelihood of a mixture of Gaussians."""
+    means, log_widths = weights(components, dimensions), weights(components, dimensions)
+    (logits,) = weights(1, components)
+
+    def loss(points):
+        shares, total = softmax(logits, engine), 0
+        for point in points:
+            density = 0
+            for share, mean, log_width in zip(shares, means, log_widths, strict=True):
+                exponent = 0
+                for x, m, s in zip(point, mean, log_width, strict=True):
+                    exponent -= 0.5 * ((x - m) / s.exp()) ** 2 + s
+                density += share * exponent.exp()
+            total -= density.log()
+        return total / len(points)
+
+    return loss, [
+        (x.tolist(),) for x in np.random.default_rng(0).normal(size=(100, batch, dimensions))
+    ]
+
+
+MODELS = {
+    "GPT": gpt,
+    "RNN": rnn,
+    "convolution": convolution,
+    "diffusion": diffusion,
+    "mixture": mixture,
+}
 
 
 def build(name, Value, engine, *sizes):
@@ -127,3 +176,16 @@ def build(name, Value, engine, *sizes):
         return matrix
 
     return *MODELS[name](weights, engine, *sizes), parameters
+
+
+RATE, TIMED = 0.01, 8  # Adam's learning rate; the samples over which a step's time is averaged
+
+
+def steps(trainer, name):
+    step, samples = trainer(name)
+    return Case(lambda: [step(*sample).data for sample in samples[:TIMED]], steps=TIMED)
+
+
+def training_seconds(trainer, name, count):
+    step, samples = trainer(name)
+    return first_run_seconds(Case(lambda: [step(*x).data for x in islice(cycle(samples), count)]))

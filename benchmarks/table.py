@@ -13,11 +13,13 @@ class Section(NamedTuple):
     least: float | None = None
     limits: tuple = ()  # with no peer: the most that each example may take
     unit: str = "s"
+    once: bool = False  # the peer takes minutes, so there is one round
 
 
 NET = [2, 16, 16, 1]
 SCALAR = [["net", NET, 1], ["net", NET, 10], ["net", NET, 100], ["pendulum", 500]]
 SCALAR_2 = [["net", [5, 9, 7, 1], 24], ["springs", 60]]
+IN_LISTS, IN_LISTS_2 = [["GPT"], ["RNN"], ["convolution"]], [["diffusion"], ["mixture"]]
 SMALL = [
     [[4, 8, 3], 8, "ReLU", "float32"],
     [[2, 16, 16, 2], 100, "ReLU", "float32"],
@@ -57,6 +59,22 @@ BEST_STEP, BEST_LOSS = {"jax": "step", "torch": "step"}, {"jax": "loss", "torch"
 
 SECTIONS = [
     Section(
+        "Whole scalar model under jit",
+        "scalar_steps",
+        {"simple": "scalar_steps"},
+        IN_LISTS,
+        IN_LISTS_2,
+        1000,
+    ),
+    Section(
+        "Its first 1,000 steps, with compiling",
+        "scalar_training",
+        {"simple": "scalar_training"},
+        *([[name, 1000] for (name,) in models] for models in (IN_LISTS, IN_LISTS_2)),
+        mean=20,
+        once=True,
+    ),
+    Section(
         "Value, plain operators",
         "operators",
         MICROGRAD,
@@ -78,11 +96,18 @@ SECTIONS = [
     ),
     Section("Values under jit", "operators_jit", MICROGRAD, [SCALAR[2]], least=1000),
     Section(
-        "Scalar code under jit", "scalar_jit", {"casadi": "scalar_jit"}, SCALAR, SCALAR_2, 3, 1
+        "Scalar code under jit", "scalar_jit", {"casadi": "scalar_jit"}, SCALAR, SCALAR_2, 5, 2.5
     ),
     Section("Small step", "step", {"torch": "step"}, SMALL, SMALL_2, 1.5),
     Section("Whole model", "model_step", {"torch": "model_step"}, MODELS, MODELS_2, 1.2),
-    Section("Whole model under jit", "model_step_jit", {"torch": "model_step"}, MODELS, MODELS_2),
+    Section(
+        "Whole model under jit",
+        "model_step_jit",
+        {"jax": "model_step", "torch": "model_step"},
+        MODELS,
+        MODELS_2,
+        least=2,
+    ),
     Section("Small step under jit", "step_jit", BEST_STEP, SMALL, SMALL_2, 4, 2),
     Section("Large step under jit", "step_jit", BEST_STEP, LARGE, LARGE_2, least=0.85),
     Section(
@@ -132,11 +157,11 @@ SECTIONS = [
     ),
     Section("Memory per Value", "node_bytes", {"micrograd": "node_bytes"}, [[]], least=3, unit="B"),
     Section(
-        "Time until compiled, 50,000 scalar ops",
-        "compile_scalars",
+        "Time until compiled, the GPT's 54,000 scalar ops and Adam",
+        "compile_gpt",
         {},
-        [["net", NET, 28]],
-        limits=(2,),
+        [[7]],
+        limits=(0.6,),
     ),
     Section("import autograd, beyond NumPy", "import_beyond_numpy", {}, [[]], limits=(0.05,)),
     Section(
@@ -174,4 +199,6 @@ GROWTH = [
         ]
     ),
     ("Compiling scalar code, time", "compile_scalars", ["net", NET, 10], ["net", NET, 100]),
+    ("Compiling a scalar chain, time", "compile_scalars", ["pendulum", 500], ["pendulum", 5000]),
+    ("Compiling a chain of vectors, time", "compile_vector_steps", [100], [1000]),
 ]

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import models
 import numpy as np
 import on_values
+import scalar_models
 import workloads
 from measure import Case, first_run_seconds, peak_bytes, seconds_per_run
 
@@ -42,6 +43,32 @@ def scalar_jit(name, *size):
     loss, start, rows = workloads.scalar_program(name, *size)
     compiled = ag.jit(ag.value_and_grad(lambda w, rows: loss(list(w), rows, ag.relu)))
     return Case(lambda: compiled(start, rows), lambda result: [result[0], result[1][0]])
+
+
+def _scalar_trainer(name):
+    _start_compiler()
+    loss, samples, parameters = scalar_models.build(name, ag.Value, ag)
+    optimizer = nn.optim.Adam(parameters, scalar_models.RATE)
+
+    @ag.jit
+    def step(*sample):
+        optimizer.zero_grad()
+        value = loss(*sample)
+        value.backward()
+        optimizer.step()
+        return value
+
+    return step, samples
+
+
+scalar_steps = partial(scalar_models.steps, _scalar_trainer)
+scalar_training = partial(scalar_models.training_seconds, _scalar_trainer)
+
+
+def compile_gpt(positions):
+    step, samples = _scalar_trainer("GPT")
+    (word,) = next(sample for sample in samples if len(sample[0]) == positions + 1)
+    return first_run_seconds(Case(lambda: step(word)))
 
 
 def _model(sizes, batch, activation, dtype):
@@ -176,6 +203,16 @@ def _start_compiler():
 def compile_step(*model):
     _start_compiler()
     return first_run_seconds(step_jit(*model))
+
+
+def compile_vector_steps(count):
+    def simulate(x, k):
+        for _ in range(count):
+            x = x + 0.01 * ag.sin(x * k)
+        return x.sum()
+
+    _start_compiler()
+    return first_run_seconds(Case(partial(ag.jit(ag.grad(simulate)), np.ones(3), np.ones(3))))
 
 
 def compile_scalars(*program):

@@ -1,7 +1,11 @@
 """JAX at its best: `jit`, donated buffers, arrays made beforehand, and no waiting between calls."""
 
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
+import jax_layers
+import models
 import workloads
 from measure import Case, first_run_seconds
 
@@ -35,6 +39,43 @@ def step(sizes, batch, activation, dtype):
     def run():
         nonlocal layers
         layers, value = compiled(layers, x, y)
+        return value
+
+    return Case(run, lambda value: [value, run()], jax.block_until_ready)
+
+
+def model_step(*description):
+    functions = SimpleNamespace(
+        constant=jnp.asarray,
+        layer=lambda kind, *sizes: kind(*sizes),
+        softmax=jax.nn.softmax,
+        sigmoid=jax.nn.sigmoid,
+        tanh=jnp.tanh,
+    )
+    model, x, y = models.build(jax_layers, functions, *description)
+    weights = dict(model.named_parameters())
+    state = weights, *(jax.tree.map(jnp.zeros_like, weights) for _ in range(2)), jnp.float32(0)
+
+    def objective(weights, x, y):
+        model.load_state_dict(weights)
+        return _cross_entropy(model(x), y)
+
+    def adam(state, x, y):
+        weights, means, squares, t = state
+        value, gradients = jax.value_and_grad(objective)(weights, x, y)
+        means = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, means, gradients)
+        squares = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, squares, gradients)
+        rate, bias = 1e-3 / (1 - 0.9 ** (t + 1)), 1 - 0.999 ** (t + 1)
+        weights = jax.tree.map(
+            lambda p, m, v: p - rate * m / (jnp.sqrt(v / bias) + 1e-8), weights, means, squares
+        )
+        return (weights, means, squares, t + 1), value
+
+    compiled = jax.jit(adam, donate_argnums=0)
+
+    def run():
+        nonlocal state
+        state, value = compiled(state, x, y)
         return value
 
     return Case(run, lambda value: [value, run()], jax.block_until_ready)

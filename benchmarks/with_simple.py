@@ -3,10 +3,14 @@
 It makes no closures and no cycles, so it is several times as fast as micrograd.
 """
 
+import math
+import operator
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import on_values
+import scalar_models
 
 sys.setrecursionlimit(1_000_000)
 
@@ -33,6 +37,17 @@ class Value:
 
     def relu(self):
         return Value(max(self.data, 0.0), (self,), (float(self.data > 0),))
+
+    def exp(self):
+        out = math.exp(self.data)
+        return Value(out, (self,), (out,))
+
+    def log(self):
+        return Value(math.log(self.data), (self,), (1 / self.data,))
+
+    def tanh(self):
+        out = math.tanh(self.data)
+        return Value(out, (self,), (1 - out * out,))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -66,3 +81,28 @@ class Value:
 
 
 operators = partial(on_values.operators, Value)
+
+
+def _trainer(name):
+    engine = SimpleNamespace(lookup=operator.getitem, max=max)
+    loss, samples, parameters = scalar_models.build(name, Value, engine)
+    means, squares, t = [0.0] * len(parameters), [0.0] * len(parameters), 0
+
+    def step(*sample):
+        nonlocal t
+        value = loss(*sample)
+        value.backward()
+        t += 1
+        mean_bias, square_bias = 1 - 0.9**t, 1 - 0.999**t
+        for i, p in enumerate(parameters):
+            means[i] = m = 0.9 * means[i] + 0.1 * p.grad
+            squares[i] = v = 0.999 * squares[i] + 0.001 * p.grad**2
+            p.data -= scalar_models.RATE * m / mean_bias / ((v / square_bias) ** 0.5 + 1e-8)
+            p.grad = 0.0
+        return value
+
+    return step, samples
+
+
+scalar_steps = partial(scalar_models.steps, _trainer)
+scalar_training = partial(scalar_models.training_seconds, _trainer)

@@ -5,16 +5,18 @@
     arguments   turns a call's arguments into stand-ins, with `foreign` for pandas and the like
     state/      the Python state that a recording takes for granted, read with `layout`
     traced      the stand-in for a number or an array
-    trace       runs the function on stand-ins, and records a program (see `program`, `listing`)
-    record      inlines fused ops, folds constants and drops repeated work, with `shortcuts`
+    trace       runs the function on stand-ins, and takes in its `results`
+    record      builds a `program` in a `listing`: inlines fused ops, folds constants and drops
+                repeated work, with `shortcuts`
+    rolling/    turns many scalar ops into a few array ops, and drops dead work
     lower       turns each primitive into the few kinds of instruction, with `views`
-    simplify    drops dead work
     fuse        groups instructions into loops, and loops into kernels that share the cache
     buffers     gives each result a place in memory
     emit        writes LLVM IR, with `loops`, `straight`, `matmul`, `rows`, `arithmetic` and `code`
     native      has LLVM make machine code of it
     run         runs the kernels, with NumPy calls and `threads` between them
     call        checks the guards, passes the arguments and stores the results, which are `opaque`
+    floats      passes Python's floats, and has the `mover` fetch and store those of Values
 
 The compiler knows primitives only. Fused ops and gradient rules reach it as the ops they call.
 """

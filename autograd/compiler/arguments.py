@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections import OrderedDict
 from collections.abc import Container
 from typing import Any
@@ -39,11 +40,17 @@ class Arguments:
         self.given: list[str] = []  # the variables that hold the caller's own arrays
         self.objects: list[Any] = []  # whose state is to be watched
         self.integers: list[int] = []
+        self.has_tokens = False  # a list of integers, which are seldom sizes
         self.summary: list[str] = []
         self._trace_integers, self._pinned = trace_integers, pinned
         self._variables = 0
         self.args = self._items(call[0], "args")
         self.kwargs = self._stand_in(call[1], "kwargs")
+
+    def signature(self) -> str:
+        counts = [(what, len(list(run))) for what, run in itertools.groupby(self.summary)]
+        parts = [f"{n} of {what}" if n > 2 else ", ".join([what] * n) for what, n in counts]
+        return f"({', '.join(parts[:8])}{f', ... {len(self.summary)} in all' * (len(parts) > 8)})"
 
     def check_unchanged(self, spot: Spot) -> None:
         """The function worked on copies, so what it did to them would be lost."""
@@ -86,6 +93,7 @@ class Arguments:
         if type(x) in (list, tuple) or (isinstance(x, tuple) and hasattr(x, "_make")):
             self._require(same_type)
             self.objects.append(type(x))
+            self.has_tokens |= type(x) is list and int in map(type, x)
             return self._container(refill(x, self._items(x, name)))
         if isinstance(x, Node) and x not in self._pinned and not getattr(x, "__dict__", None):
             self._require(same_type + f" and not {name}.__dict__" * hasattr(x, "__dict__"))

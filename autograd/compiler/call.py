@@ -47,7 +47,7 @@ class Caller:
         self._source, self._arguments, trace = source, arguments, arguments.trace
         self._recording = recording
         self._variables = dict(arguments.nodes.values())
-        self._program = program = Program(trace.instructions)
+        self._program = program = Program(list(trace.instructions))
         self._arrays = dict(arguments.arrays)
         self._floats = Floats(source, program, dict(arguments.numbers))
         self._checks = [f"(not switched or mode.recording) is {mode.recording}"]

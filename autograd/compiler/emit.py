@@ -3,6 +3,10 @@ and says whether its guards hold."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Container
+from functools import partial
+from typing import Any
+
 from .buffers import Memory
 from .code import BOOL, INDEX, Code, Lanes
 from .fuse import Kernel
@@ -24,8 +28,10 @@ SIGNATURE = "(ptr %table, i64 %worker)"
 class Module:
     """The text of some functions, to be compiled together."""
 
-    def __init__(self, vector_bytes: int) -> None:
-        self.vector_bytes = vector_bytes
+    def __init__(self, vector_bytes: int, repeated: Container[Kernel] = ()) -> None:
+        """The `repeated` kernels probably differ from others in nothing but their addresses."""
+        self.vector_bytes, self._repeated = vector_bytes, repeated
+        self._shared: dict[str, str] = {}  # the name of the function that has each text
         self._declarations: dict[str, str] = {}
         self._functions: list[str] = []
 
@@ -46,9 +52,30 @@ class Module:
         for kernel in kernels:
             if kernel.rows:
                 self._in_tiles(code, kernel, memory)
+            elif kernel in self._repeated:
+                self._call_shared(code, kernel, memory)
             else:
-                _stop_unless(code, self._steps(code, kernel, memory, None, None))
+                _stop_unless(code, self._steps(code, kernel, _addresses(code, memory), None))
         self._finish(name, code)
+
+    def _call_shared(self, code: Code, kernel: Kernel, memory: Memory) -> None:
+        """The steps of an unrolled loop then cost one kernel to compile, and not one each."""
+        inner, own = Code(self._declarations), _addresses(code, memory)
+        arguments: list[str] = []
+
+        def address(x: Instruction, ndim: int = 0) -> tuple[str, tuple[int, ...]]:
+            pointer, strides = own(x)
+            arguments.append(f"ptr {pointer}")
+            return f"%array{len(arguments)}", strides
+
+        self._steps(inner, kernel, address, None)
+        inner.lines.append("ret void")
+        text = "\n".join(inner.lines) + str(len(arguments))
+        if text not in self._shared:
+            self._shared[text] = f"shared{len(self._shared)}"
+            parameters = ", ".join(f"ptr %array{i + 1}" for i in range(len(arguments)))
+            self._define(f"internal void @{self._shared[text]}({parameters})", inner)
+        code.lines.append(f"call void @{self._shared[text]}({', '.join(arguments)})")
 
     def sequence(self, name: str, functions: list[str]) -> None:
         code = Code(self._declarations)
@@ -74,7 +101,8 @@ class Module:
 
         def one_tile(i: Lanes | int, _: object) -> tuple[()]:
             first = start + i
-            self._steps(code, kernel, memory, first, (kernel.rows - first).call("llvm.smin", tile))
+            rows = (kernel.rows - first).call("llvm.smin", tile)
+            self._steps(code, kernel, _addresses(code, memory, first), rows)
             return ()
 
         code.loop((kernel.rows - start).call("llvm.smin", share), tile, one_tile)
@@ -82,28 +110,18 @@ class Module:
         code.label(f"{name}.end")
 
     def _steps(
-        self, code: Code, kernel: Kernel, memory: Memory, first: Lanes | None, rows: Lanes | None
+        self, code: Code, kernel: Kernel, address: Callable[..., Any], rows: Lanes | None
     ) -> Lanes:
         holds = code.constant(1, BOOL)
-        ndim = 0
-
-        def address(x: Instruction) -> tuple[str, tuple[int, ...]]:
-            slot, offset, strides, per_tile = memory.place(x)
-            start: Lanes | int = offset
-            if per_tile:
-                start = Lanes(code, "%worker", INDEX) * per_tile + offset
-            elif first is not None and len(x.shape) == ndim and x.shape[0] > 1:
-                start = first * strides[0] + offset
-            return code.advance(code.slot(slot), x.dtype, start), strides
-
         for step in kernel.steps:
             if step.shape is None:
                 (x,) = step.instructions
                 if x.kind != "join":  # its parts have been written into it already
                     _EMITTERS[x.kind](code, x, address, self.vector_bytes)
             elif step.shape:
-                ndim = len(step.shape)
-                LoopNest(code, step, address, rows, self.vector_bytes).emit()
+                LoopNest(
+                    code, step, partial(address, ndim=len(step.shape)), rows, self.vector_bytes
+                ).emit()
             else:
                 holds = emit_scalars(code, step, address)
         return holds
@@ -127,6 +145,32 @@ class Module:
         answer = code.call("ptr", "PyBool_FromLong", [holds.astype(INDEX)])
         code.lines.append(f"ret ptr {answer}")
         self._define("ptr @entry(ptr %self, ptr %args, i64 %count)", code)
+
+
+def _addresses(code: Code, memory: Memory, first: Lanes | None = None) -> Callable[..., Any]:
+    """Finds each array through the table. In a tile, those of `ndim` axes begin at row `first`."""
+
+    def address(x: Instruction, ndim: int = 0) -> tuple[str, tuple[int, ...]]:
+        slot, offset, strides, per_tile = memory.place(x)
+        start: Lanes | int = offset
+        if per_tile:
+            start = Lanes(code, "%worker", INDEX) * per_tile + offset
+        elif first is not None and len(x.shape) == ndim and x.shape[0] > 1:
+            start = first * strides[0] + offset
+        return code.advance(code.slot(slot), x.dtype, start), strides
+
+    return address
+
+
+def repeated(kernels: list[Kernel]) -> set[Kernel]:
+    """The small kernels that look like several others."""
+    alike: dict[tuple[Any, ...], list[Kernel]] = {}
+    for kernel in kernels:
+        (step, *_), first = kernel.steps, kernel.steps[0].instructions[0]
+        if not kernel.rows and step.shape != () and first.kind != "join":
+            looks = step.shape, *[(x.name, x.shape) for x in step.instructions]
+            alike.setdefault(looks, []).append(kernel)
+    return {kernel for group in alike.values() if len(group) >= 3 for kernel in group}
 
 
 def _stop_unless(code: Code, holds: Lanes) -> None:

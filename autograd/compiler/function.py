@@ -160,6 +160,9 @@ class Compiled:
                 return result
 
         self._credit = min(MAX_CREDIT, self._credit + self._served / CALLS_PER_TRACE)
+        # Path after path, with none of them taken twice, is unlikely to end.
+        if branched and self._served == 1 and self._credit >= 3:
+            self._credit -= 2
         self._served = 0
         if self._credit < 1 or self._drop_stale() >= MAX_VARIANTS:
             self._warn("keeps needing new traces, so such calls run plainly")
@@ -218,7 +221,8 @@ class Compiled:
             arguments = recording.arguments
             # An integer may be a size or an axis, so it is fixed until it is seen to change.
             earlier, self._integers = self._integers, arguments.integers
-            if earlier not in (None, arguments.integers) and not self._trace_integers:
+            changes = arguments.has_tokens if earlier is None else earlier != arguments.integers
+            if changes and not self._trace_integers:
                 self._trace_integers = True
                 continue
             try:
@@ -247,8 +251,7 @@ class Compiled:
         return MISS
 
     def _new_variant(self, recording: Recording, branched: list[Variant]) -> Variant:
-        summary = recording.arguments.summary
-        signature = f"({', '.join(summary[:8])}{', ...' * (len(summary) > 8)})"
+        signature = recording.arguments.signature()
         reason, edit, spot = self._reason(recording, signature, branched)
         self._spend(Unsettled(f"{reason}. {edit}", spot), reason)
         self._doubted = [v for v in self._doubted if v.sentry.change() is None]

@@ -13,7 +13,7 @@ import numpy as np
 from ..operands import Array, quiet
 from . import native
 from .buffers import Memory, as_array, claim_outputs
-from .emit import Module
+from .emit import Module, repeated
 from .fuse import Kernel, fuse
 from .program import Instruction, Program
 from .threads import WORKERS, Team
@@ -40,7 +40,8 @@ class Executable:
         self._table = np.array(addresses, np.uintp)
 
         target = native.processor()
-        module, straight = Module(target.vector_bytes), Module(target.vector_bytes)
+        module = Module(target.vector_bytes, repeated(kernels))
+        straight = Module(target.vector_bytes)
         stages = []  # each one's function, and its first kernel
         for i, group in enumerate(_in_stages(kernels)):
             _write_stage(f"stage{i}", group, memory, module, straight)

@@ -119,6 +119,7 @@ class Trace(Tracer, Results):
         current = self._current[field]
         if node not in current:
             example = _data(node) if field == "data" else _grad(node)
+            first: Traced | None
             if isinstance(node, Value):
                 first = self.builder.number(example, GIVEN if node in self.arguments else STATE)
             else:

@@ -104,6 +104,14 @@ def by_halves(rows, xs, biases):
     return [total([*terms, b]) for terms, b in zip(products, biases, strict=True)]
 
 
+def by_subtracting(rows, xs, biases):
+    out, negated = list(biases), [-x for x in xs]
+    for i, row in enumerate(rows):
+        for w, x in zip(row, negated, strict=True):
+            out[i] -= w * x
+    return out
+
+
 def by_one_node(rows, xs, biases):
     return [ag.weighted_sum(row, xs, b) for row, b in zip(rows, biases, strict=True)]
 
@@ -112,7 +120,9 @@ def by_numpy(rows, xs, biases):
     return list(np.array(rows, object) @ np.array(xs, object) + np.array(biases, object))
 
 
-@pytest.mark.parametrize("layer", [by_generator, by_columns, by_halves, by_one_node, by_numpy])
+@pytest.mark.parametrize(
+    "layer", [by_generator, by_columns, by_halves, by_subtracting, by_one_node, by_numpy]
+)
 def test_a_matrix_product_is_found_however_it_is_spelt(layer):
     rng = np.random.default_rng(0)
     w, b, batch = rng.normal(size=(12, 10)), rng.normal(size=12), rng.normal(size=(6, 10))
@@ -178,11 +188,12 @@ def random_program(seed):
             return [items[(start + stride * i) % len(items)] for i in range(n)]
 
         layers = [weights, [w * x for w, x in zip(weights, xs, strict=False)], list(tensor)]
+        parts = []
         for _ in range(2 + below(5)):
             n = 1 + below(14)
             a, b = some(layers[-1], n), some(layers[below(len(layers))], n)
             pairs = list(zip(a, b, strict=True))
-            kind = below(20)
+            kind = below(22)
             if kind < 4:
                 rows = [some(weights, n) for _ in range(1 + below(9))]
                 new = [sum((w * x for w, x in zip(row, a, strict=True)), row[0]) for row in rows]
@@ -225,12 +236,17 @@ def random_program(seed):
             elif kind == 18:
                 sum(x * y for x, y in pairs).backward()
                 new = [x + w.grad for x, w in zip(a, weights, strict=False)]
+            elif kind > 19:
+                new = [a[0]] * (1 + below(4))
+                for x, y in pairs:
+                    new = [z - (x * y - x) if below(2) else z + y - x for z in new]
+                    parts.append(new[0])
             else:
                 new = [ag.weighted_sum(a, b, x) for x in a]
             layers.append([x.tanh() for x in new] if below(2) else new)
         loss = sum(sum(layer) for layer in layers[-2:]) + sum(layers[1])
         loss.backward()
-        watched = [x for layer in layers[1:] for x in layer[:2]]
+        watched = [x for layer in layers[1:] for x in layer[:2]] + parts[:5]
         return loss, watched, [0.0 if x.grad is None else x.grad for x in watched]
 
     return weights, tensor, program
@@ -238,7 +254,7 @@ def random_program(seed):
 
 def run_random_program(seed):
     rng = random.Random(seed)
-    choices = " ".join(str(rng.randrange(10**6)) for _ in range(400))
+    choices = " ".join(str(rng.randrange(10**6)) for _ in range(900))
     (ours, tensor, compiled), (theirs, its_tensor, plain) = (random_program(seed) for _ in range(2))
     compiled = ag.jit(compiled)
     for index in (0, 1, -1):

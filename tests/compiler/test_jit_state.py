@@ -738,6 +738,9 @@ cell("def abs(x): return x")
 cell("assert f(-1.0)[0] == -30")
 cell("F = ag.composed")
 cell("assert f(-1.0)[1] == 0")
+cell("w = ag.Value(1.0)\n@ag.jit\ndef h(x): w.grad = 0; w.data = x; return w * x")
+for _ in range(3):
+    cell("assert h(2.0).data == 4 and h.report().traces == 1")
 # No guard sees inside the engine, but the next recording differs.
 cell("g = ag.jit(ag.grad(ag.sin)); assert g(0.0) == 1")
 cell("ag.sin.rules = (lambda g, out, x: 5 * g,)")

@@ -106,7 +106,16 @@ class Gatherer:
             position.update(zip(members, range(length, length + len(members)), strict=True))
             length += len(members)
         order = np.fromiter(map(position.__getitem__, scalars), np.int64, len(scalars))
-        return _take(parts[0] if len(parts) == 1 else concatenate(parts), order)
+        if len(parts) == 1:
+            return _take(parts[0], order)
+        # Often it is the parts themselves in some order, as the inside of a row is with its ends.
+        ends = np.cumsum([len(part) for part in parts])
+        owners = np.searchsorted(ends, order, "right")
+        runs = np.flatnonzero((np.diff(order) != 1) | (np.diff(owners) != 0)) + 1
+        if len(runs) > len(parts) + 1:
+            return _take(concatenate(parts), order)
+        within = np.split(order - (ends - list(map(len, parts)))[owners], runs)
+        return concatenate(map(_take, [parts[i] for i in owners[[0, *runs]]], within))
 
     def _together(self, kind: Any, members: Sequence[Any]) -> Number:
         if kind is Tensor:

@@ -149,7 +149,7 @@ class Roller:
         data = builder.lift(data_of(result))
         entries = builder.entries(data) if data.shape else [data]
         for i, (each, entry) in enumerate(zip(group, entries, strict=True)):
-            entry.instruction.example = each.result.example
+            entry.instruction.example = entry.example
             if builder.home(entry.instruction) is not each.result:  # as a test made again is
                 builder.homes.setdefault(each.result, entry.instruction)
             if self._tracked and isinstance(result, Node):

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from ...node import Node
-from ...ops.elementwise import add, multiply, power
+from ...ops.elementwise import add, multiply, power, subtract
 from ...ops.lists import EXTREMES, choose
 from ...ops.matmul import weighted_sum_op
 from ..code import BOOL
@@ -65,7 +65,7 @@ def find_work(
             used += operands
             live.append(x)
     uses = Counter(used)
-    once = {x for x in live if uses[x] == 1 and type(x) is Deferred and x.op in _SUMMANDS}
+    once = {x for x in live if uses[x] == 1 and x.op in _SUMMANDS and x.kind == "scalar"}
 
     found: list[Work] = []
     inside: dict[Instruction, Instruction] = {}
@@ -76,14 +76,15 @@ def find_work(
         operands = edges.get(x) or x.args
         if x.kind != "scalar":
             found.append(Work(x, None, operands))
-        elif x.op is add or x.op is weighted_sum_op:
-            found.append(_sum(x, once, edges, inside))
+        elif x.op in _SUMS and (x.op is not subtract or _is_long_difference(x, once, edges)):
+            found += _sum(x, once, edges, inside)
         else:
             found.append(Work(x, _kind(x, operands, x in edges), operands))
     return found[::-1], inside
 
 
-_SUMMANDS = frozenset({add, multiply, weighted_sum_op})
+_SUMS = frozenset({add, subtract, weighted_sum_op})
+_SUMMANDS = _SUMS | {multiply}
 
 
 def _kind(x: Instruction, operands: Operands, tracked: bool) -> tuple[Any, ...]:
@@ -96,16 +97,59 @@ def _kind(x: Instruction, operands: Operands, tracked: bool) -> tuple[Any, ...]:
     return x.op, tracked, *[operand.dtype is BOOL for operand in operands]
 
 
+def _is_long_difference(x: Instruction, once: set[Instruction], edges: Edges) -> bool:
+    """Whether this ends a chain, as `total -= term` in a loop makes. A lone `-` is just an op."""
+    for _ in range(2):
+        x = (edges.get(x) or x.args)[0]
+        if x not in once or x.op not in _SUMS:
+            return False
+    return True
+
+
 def _sum(
     root: Instruction, once: set[Instruction], edges: Edges, inside: dict[Instruction, Instruction]
-) -> Work:
-    """Take in each `+` and `*` below the root whose result nothing else uses."""
+) -> list[Work]:
+    """Take in each `+`, `-` and `*` below the root whose result nothing else uses.
+
+    With a `-` among them it is one sum less another. The work is given last first.
+    """
     tracked = root in edges
-    terms, lefts, rights, ops = [], [], [], 0
-    stack = [root]
+    taken: list[Instruction] = []
+    minus: list[Instruction] = []
+    work = _gathered(root, [root], once, edges, tracked, taken, minus)
+    if not minus:
+        inside.update(dict.fromkeys(taken[1:], root))
+        return [work]
+    work.result, less = _part(), _part()
+    inside.update(dict.fromkeys(taken[1:], work.result))
+    taken = []
+    others = _gathered(less, minus[::-1], once, edges, tracked, taken, None)
+    inside.update(dict.fromkeys(taken, less))
+    difference = Work(root, (subtract, tracked, False, False), (work.result, less))
+    difference.ops = 0
+    return [difference, others, work]
+
+
+def _part() -> Instruction:
+    part = object.__new__(Deferred)
+    part.op, part.args, part.example = add, (), None
+    return part
+
+
+def _gathered(
+    result: Instruction,
+    stack: list[Instruction],
+    once: set[Instruction],
+    edges: Edges,
+    tracked: bool,
+    taken: list[Instruction],
+    minus: list[Instruction] | None,
+) -> Work:
+    """The sum of what is on the stack. What is subtracted goes to `minus`, if there is one."""
+    terms, lefts, rights = [], [], []
     while stack:
         x = stack.pop()
-        if x is not root and (x not in once or (x in edges) is not tracked):
+        if x is not result and (x not in once or (x in edges) is not tracked):
             terms.append(x)
             continue
         operands = edges[x] if tracked else x.args
@@ -120,16 +164,20 @@ def _sum(
                 a, b = b, a
             lefts.append(a)
             rights.append(b)
-        else:
+        elif x.op is weighted_sum_op:
             n = len(operands) // 2
             stack.append(operands[0])
             lefts += operands[1 : n + 1]
             rights += operands[n + 1 :]
-        inside[x] = root
-        ops += 1
-    del inside[root]
+        elif minus is not None and (minus or _is_long_difference(x, once, edges)):
+            stack.append(operands[0])
+            minus.append(operands[1])
+        else:
+            terms.append(x)
+            continue
+        taken.append(x)
     if lefts or len(terms) > 2:  # Python's `sum` starts from 0
         terms = [x for x in terms if x.kind != "constant" or x.detail != 0]
-    work = Work(root, (add, tracked), tuple(terms))
-    work.lefts, work.rights, work.ops = tuple(lefts), tuple(rights), ops
+    work = Work(result, (add, tracked), tuple(terms))
+    work.lefts, work.rights, work.ops = tuple(lefts), tuple(rights), len(taken)
     return work
