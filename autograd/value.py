@@ -173,12 +173,10 @@ def weighted_sum(weights: Iterable[Data], inputs: Iterable[Data], bias: Data = 0
     if len(weights) != len(inputs):
         raise ValueError(f"weighted_sum: {len(weights)} weights for {len(inputs)} inputs")
     operands: Sequence[Any] = (bias, *weights, *inputs)
+    if switched and mode.tracer:
+        return mode.tracer.operate(weighted_sum_op, *operands)
     if switched or set(map(type, operands)) - {float} != {Value}:
-        return (
-            mode.tracer.operate(weighted_sum_op, *operands)
-            if mode.tracer
-            else weighted_sum_op(*operands)
-        )
+        return weighted_sum_op(*operands)
     # As with the operators, Values and floats can skip the checks that `Node._apply` makes.
     sources = tuple([x if type(x) is Value else None for x in operands])
     values = tuple([x._data if type(x) is Value else x for x in operands])

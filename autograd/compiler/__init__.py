@@ -1,6 +1,6 @@
 """`jit`: from a Python function to machine code, one pass to a file.
 
-    function    the compiled function: its variants, and when to make another
+    function    the compiled function: its `variants`, when to make another, and `cells`
     recording   records one call, and settles what becomes of its effects on Python's state
     arguments   turns a call's arguments into stand-ins, with `foreign` for pandas and the like
     state/      the Python state that a recording takes for granted, read with `layout`

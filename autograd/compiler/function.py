@@ -5,24 +5,22 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-import itertools
 import operator
 import sys
 import threading
 import types
 import warnings
-import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from ..collector import collector_paused
 from ..mode import mode, switched
 from ..node import Node
 from .call import BRANCHED, MISS, Caller
+from .cells import call_before_each_cell
 from .errors import Plainly, Spot, Unsettled, users_spot
 from .recording import Recording
-from .state.sentry import Sentry
+from .variants import JitReport, Variant, why_another
 
 MAX_VARIANTS = 64
 MAX_STALE = 4  # variants for state that has changed since; it may change back, as train() does
@@ -31,48 +29,6 @@ MAX_CREDIT = 32  # traces
 CALLS_PER_TRACE = 200
 PATIENCE = 2.0  # seconds of compiling, before the user is told
 SETTLING = 8  # calls in a row that may set something up, before the user is told
-
-
-@dataclass(eq=False)
-class Variant:
-    """One recording, compiled, with the checks that say when it applies."""
-
-    call: Callable[[Any, Any], Any]
-    sentry: Sentry
-    decisions: list[tuple[Spot, object]]
-    fingerprint: bytes | None  # in a notebook
-    signature: str
-    kernels: list[str]
-    rolled: list[tuple[int, str]]
-
-
-@dataclass
-class JitReport:
-    """What a compiled function has become."""
-
-    name: str
-    reasons: list[str]  # for the latest traces
-    traces: int
-    plain_calls: int
-    kernels: dict[str, list[str]]  # for each variant
-    rolled: dict[str, list[tuple[int, str]]]  # its array ops, each with the scalar ops that it does
-
-    def __repr__(self) -> str:
-        lines = [f"{self.name}: traced {self.traces} time{'' if self.traces == 1 else 's'}"]
-        lines[0] += f"; calls that ran plainly: {self.plain_calls}" if self.plain_calls else ""
-        lines += [f"  - {reason}" for reason in self.reasons]
-        for signature, kernels in self.kernels.items():
-            if rolled := self.rolled[signature]:
-                total = sum(ops for ops, _ in rolled)
-                lines.append(f"{signature}: {total:,} scalar ops as {len(rolled)} array ops")
-                lines += [f"  {ops:>8,} as {title}" for ops, title in rolled]
-            lines += [f"{signature}: {len(kernels)} kernels", *(f"  {k}" for k in kernels)]
-        return "\n".join(lines)
-
-
-def _shared(a: list[Any], b: list[Any]) -> int:
-    """How many items two lists begin with alike."""
-    return sum(itertools.takewhile(bool, map(operator.eq, a, b)))
 
 
 def _no_variant(args: Any, kwargs: Any) -> Any:
@@ -171,9 +127,8 @@ class Compiled:
             with collector_paused(), self._saying_so():
                 return self._trace(args, kwargs, branched)
         except Plainly as complaint:
-            self._spend(
-                Unsettled(complaint.problem, complaint.spot), f"not compiled: {complaint.spot}"
-            )
+            again = Unsettled(complaint.problem, complaint.spot)  # without the frames that it holds
+            self._spend(again, f"not compiled: {complaint.spot}")
             self._setbacks += 1
             if complaint.lasting or self._setbacks > SETTLING:
                 self._warn("runs plainly")
@@ -227,9 +182,8 @@ class Compiled:
                 continue
             try:
                 with recording.run():
-                    also_captured = {
-                        a.node for a in recording.trace.accesses
-                    } & arguments.nodes.keys()
+                    used = {access.node for access in recording.trace.accesses}
+                    also_captured = used & arguments.nodes.keys()
                     pinned |= also_captured
                     if not also_captured and not recording.watch.imported:
                         recording.settle()
@@ -252,45 +206,17 @@ class Compiled:
 
     def _new_variant(self, recording: Recording, branched: list[Variant]) -> Variant:
         signature = recording.arguments.signature()
-        reason, edit, spot = self._reason(recording, signature, branched)
+        reason, edit, spot = why_another(recording, self._variants + self._doubted, branched)
         self._spend(Unsettled(f"{reason}. {edit}", spot), reason)
         self._doubted = [v for v in self._doubted if v.sentry.change() is None]
         caller = Caller(recording)
         self._traces, self._setbacks = self._traces + 1, 0
         builder = recording.trace.builder
-        fingerprint = recording.fingerprint() if _follow_cells(self) else None
+        fingerprint = recording.fingerprint() if call_before_each_cell(self.doubt) else None
         call, kernels = caller.function(), caller.executable.description
         return Variant(
             call, caller.sentry, builder.decisions, fingerprint, signature, kernels, builder.rolled
         )
-
-    def _reason(
-        self, recording: Recording, signature: str, branched: list[Variant]
-    ) -> tuple[str, str, Spot]:
-        """Why another variant is needed, how to do without it, and the line."""
-        known, spot = self._variants + self._doubted, self._spot()
-        if not known:
-            return f"first call, with {signature}", "", spot
-        if branched:
-            decisions = recording.trace.builder.decisions
-            shared = max(_shared(decisions, v.decisions) for v in branched)
-            if shared == len(decisions):
-                return "a result of another shape", "Use ag.where in place of a mask", spot
-            fork, outcome = decisions[shared]
-            if type(outcome) is int:
-                edit = "Write ag.lookup(items, index) in place of items[index]"
-            else:
-                edit = "Write ag.max(...) in place of max(...), and ag.where in place of `if`"
-            return f"another path, from {fork}", edit, fork
-        alike = [variant for variant in known if variant.signature == signature]
-        if not alike:
-            edit = "Pass numbers and arrays, padded to a few shapes, in place of new objects"
-            return f"other arguments: {signature}", edit, spot
-        if (change := alike[0].sentry.change()) is not None:
-            edit = "Pass it as an argument, or keep it in a Tensor's .data"
-            return f"`{change.name}` changed", edit, recording.blame(change)
-        edit = "Keep these the same from call to call"
-        return "the code, no_grad, requires_grad, or whether a .grad is None, changed", edit, spot
 
     def _spend(self, complaint: Plainly, reason: str) -> None:
         self._credit -= 1
@@ -306,20 +232,3 @@ class Compiled:
     def _spot(self) -> Spot:
         code = getattr(self._function, "__code__", None)
         return users_spot() if code is None else Spot(code.co_filename, code.co_firstlineno)
-
-
-_in_notebook: weakref.WeakSet[Compiled] = weakref.WeakSet()
-
-
-def _follow_cells(compiled: Compiled) -> bool:
-    """A notebook's cell may redefine anything, even the code that is taken on trust."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    if shell is not None:
-        _in_notebook.add(compiled)
-        shell.events.register("pre_run_cell", _doubt_all)  # which ignores a second request
-    return shell is not None
-
-
-def _doubt_all(_: object = None) -> None:
-    for compiled in list(_in_notebook):
-        compiled.doubt()

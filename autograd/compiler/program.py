@@ -78,7 +78,7 @@ class Instruction:
         return self.kind if self.op is None else self.op.name
 
 
-class Deferred(Instruction):
+class ScalarOp(Instruction):
     """A "scalar" whose result is a float. There may be very many, so it holds little."""
 
     __slots__ = ()

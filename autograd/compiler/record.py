@@ -20,7 +20,7 @@ from . import lower
 from .code import BOOL
 from .errors import Abandoned, JitError, Spot, users_spot
 from .listing import Listing
-from .program import Deferred, Instruction, Layout, guard
+from .program import Instruction, Layout, ScalarOp, guard
 from .shortcuts import SHORTCUTS
 from .traced import KeptTooLong, Traced
 
@@ -157,7 +157,7 @@ class Builder(Listing):
             x.instruction.example = x.example
             args.append(x.instruction)
         if dtype == FLOAT:
-            later = _new(Deferred)
+            later = _new(ScalarOp)
             later.op, later.args, later.example = op, tuple(args), example
             return Traced(self, self.append(later), example)
         test = self.add("scalar", op, tuple(args), (), BOOL)  # one guard serves for equal tests

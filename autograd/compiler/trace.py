@@ -20,7 +20,7 @@ from ..tensor import Tensor
 from ..value import Untracked, Value, operator_node
 from .errors import Abandoned, JitError
 from .listing import MAX_INSTRUCTIONS, too_long
-from .program import GIVEN, STATE, Access, Deferred, Instruction
+from .program import GIVEN, STATE, Access, Instruction, ScalarOp
 from .results import Results
 from .rolling.backward import RolledGradients, backpropagate_rolled
 from .rolling.finish import finish
@@ -182,7 +182,7 @@ class Trace(Tracer, Results):
             if value.builder is not builder:
                 raise KeptTooLong()
             number = value.instruction
-            if type(number) is not Deferred:
+            if type(number) is not ScalarOp:
                 number.example = value.example
             varies = varies or number.kind != "constant"
             tracked = tracked or kind is Value
@@ -197,7 +197,7 @@ class Trace(Tracer, Results):
         except (ArithmeticError, ValueError):
             example = op(*examples)
 
-        number, out = _new(Deferred), _new(Traced)
+        number, out = _new(ScalarOp), _new(Traced)
         number.op, number.args, number.example = op, tuple(args), example
         out.builder, out.instruction, out.example = builder, number, example
         out.borrowed, out.views = False, ()

@@ -16,7 +16,7 @@ from ...operands import Number
 from ...ops.elementwise import identity
 from ...ops.indexing import getitem
 from ...value import Value
-from ..program import Deferred, Instruction
+from ..program import Instruction, ScalarOp
 from ..record import Builder
 from .roller import Roller
 from .schedule import FEW, is_worth_rolling, schedule
@@ -45,7 +45,7 @@ def backpropagate_rolled(
     if len(order) < FEW:
         return None
     with switch(recording=True):
-        graph = _Graph(builder, order, set(leaves))
+        graph = _Nodes(builder, order, set(leaves))
         roots = [graph.rolled[node] for node in (*seeds, *graph.fed) if node in graph.rolled]
         # What an earlier pass has rolled can be left alone, unless this one goes through it too.
         again = not graph.edges.keys().isdisjoint(builder.homes)
@@ -91,7 +91,7 @@ def backpropagate_rolled(
     return gradients
 
 
-class _Graph:
+class _Nodes:
     """Sorts the nodes into scalar ops, which are rolled, and the others."""
 
     def __init__(self, builder: Builder, order: list[Node], leaves: set[Node]) -> None:
@@ -111,14 +111,11 @@ class _Graph:
             if op is None:
                 continue
             if type(node) is Value and (fields := slots.operator_fields(node))[0] is None:
-                out, sources = (
-                    fields[1],
-                    fields[2:],
-                )  # which is much quicker than making its `record`
+                out, sources = fields[1], fields[2:]  # much quicker than making its `record`
             else:
                 out, sources = node.record.out, node.record.sources  # type: ignore[union-attr,assignment]
             x = getattr(out, "instruction", None)
-            if type(x) is not Deferred or x.op is not op or x in edges or node in leaves:
+            if type(x) is not ScalarOp or x.op is not op or x in edges or node in leaves:
                 self._twin(node, node.record)  # type: ignore[arg-type]
                 continue
             if len(x.args) == 2:  # nearly all of them, so spare the loop

@@ -11,7 +11,7 @@ from ...ops.elementwise import add, multiply, power, subtract
 from ...ops.lists import EXTREMES, choose
 from ...ops.matmul import weighted_sum_op
 from ..code import BOOL
-from ..program import Deferred, Instruction
+from ..program import Instruction, ScalarOp
 
 
 class Tap(Instruction):
@@ -131,7 +131,7 @@ def _sum(
 
 
 def _part() -> Instruction:
-    part = object.__new__(Deferred)
+    part = object.__new__(ScalarOp)
     part.op, part.args, part.example = add, (), None
     return part
 

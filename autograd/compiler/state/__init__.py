@@ -2,6 +2,7 @@
 
     watch       follows the lines that run while a function is traced, but for the `untraced`
     mentions    the names on each of those lines
+    inspector   lines that use `getattr`, `type` and the like
     reach       the objects that those names lead to
     purity      whose code is taken on trust
     verdicts    what is said of a line that cannot be compiled

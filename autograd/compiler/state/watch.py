@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 import contextlib
-import copy
 import gc
 import inspect
 import signal
@@ -12,11 +11,10 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FrameType, FunctionType, SimpleNamespace
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from ...mode import switch
-from ...operands.tree import leaves
 from ..errors import (
     Abandoned,
     JitError,
@@ -24,13 +22,13 @@ from ..errors import (
     Spot,
     Unsettled,
     is_installed,
-    is_nn,
     is_ours,
     users_spot,
 )
 from . import purity, verdicts
 from .holders import Change, Holder, RandomNumbers
-from .mentions import Inspection, Mentions, mentions
+from .inspector import Inspector
+from .mentions import Mentions, mentions
 from .reach import Reach, Unnamed
 from .storages import ABSENT
 
@@ -52,12 +50,13 @@ class Watch:
         self.mutated: dict[str, Spot] = {}  # the last that may have changed its contents
         self.imported = False  # a module was loaded, whose state was not there to be watched
         self._is_stand_in = is_stand_in
+        self._inspector = Inspector(self.reach, self.assigned, is_stand_in or (lambda x: False))
         self._skipped: dict[int, CodeType] = {}  # code that is taken on trust
         self._nested: set[int] = set()  # the code of functions that the run itself can make
         self._followers: dict[tuple[int, int], Callable[..., None]] = {}
-        self._settled: list[set[int]] = []
+        self._settled: list[set[int]] = []  # for each follower, the lines that need no more looks
         self._alive: list[Any] = []  # whose ids are keys
-        self._suspects = 0
+        self._suspects = 0  # how many unwatchable things those lines were cleared of
         self._noted: set[tuple[int, int]] = set()
         self._aside: contextlib.ExitStack | None = None
         self._has_company = _other_threads_run_users_code()
@@ -76,7 +75,8 @@ class Watch:
         """What another thread does meanwhile is not to be undone."""
         if isinstance(change.holder, RandomNumbers):
             return id(change.holder.thing) in self.reach.seen
-        return self.writer_of(change) is not None or getattr(change.holder, "whole", False)
+        has_no_name = isinstance(change.name, Unnamed) or getattr(change.holder, "whole", False)
+        return has_no_name or self.writer_of(change) is not None
 
     def writer_of(self, change: Change) -> Spot | None:
         name = change.name.rpartition(".")[2]
@@ -208,9 +208,11 @@ class Watch:
         reach = self.reach
         self._note(frame, line)
         for inspection in line.inspections:
-            self._inspect(frame, inspection)
+            if (error := self._inspector.inspect(frame, inspection)) and self._is_stand_in:
+                self._abandon(frame, error)
         for how, *paths in line.compared:
-            self._compare(frame, how, [verdicts.find(frame, path) for path in paths])
+            if (error := self._inspector.compare(frame, how, paths)) is not None:
+                self._abandon(frame, error)
         if len(reach.unwatchable) + bool(reach.unnamed) > self._suspects:  # on any line, perhaps
             self._suspects = len(reach.unwatchable) + bool(reach.unnamed)
             for settled in self._settled:
@@ -250,59 +252,6 @@ class Watch:
             owners = line.owners.get(name, []) if name not in line.variables else []
             if verdicts.may_lead_to_unwatchable(frame, owners or [None], name):
                 self._abandon(frame, verdicts.refusal(frame, name, *self.reach.unwatchable[name]))
-
-    def _inspect(self, frame: FrameType, inspection: Inspection) -> None:
-        """A line looks at an object by other means than a dot and a name."""
-        (how, path, key, _), reach = inspection, self.reach
-        if how in frame.f_globals:  # the user's own function of that name
-            return
-        if how == "globals":
-            return None if key else reach.open_variables(frame.f_globals)
-        if isinstance(key, tuple):
-            key = verdicts.find(frame, key)
-            key = key if type(key) is str else None
-            if key is not None and key not in reach.attributes:
-                reach.attribute(key)
-            if key is not None and how in ("setattr", "delattr"):
-                self.assigned.setdefault(key, users_spot(frame))
-        ours = is_nn(frame.f_code.co_filename)
-        if ours and (how == "type" or key is not None):
-            return
-        thing = verdicts.find(frame, path)
-        if not ours and self._would_show(frame, inspection._replace(key=key), thing):
-            self._abandon(frame, verdicts.shows_through(f"{how}()"))
-        if how == "type" or key is not None:
-            return
-        if thing is ABSENT:
-            reach.open_everything()
-        elif ours and how in ("vars", "__setattr__"):
-            reach.search(thing)
-        else:
-            reach.open(thing)
-
-    def _compare(self, frame: FrameType, how: str, pair: list[Any]) -> None:
-        if how == "IS_OP" and self._is_stand_in and any(map(self._is_stand_in, pair)):
-            alike = pair[0].__class__ is pair[1].__class__ and pair[0] is not pair[1]
-            if alike and frame.f_globals is not vars(copy):
-                self._abandon(frame, Plainly("`is` would see a stand-in. Pass a flag instead"))
-        elif how != "IS_OP" and type(pair[0]) is SimpleNamespace:
-            for namespace in pair:
-                self.reach.open(namespace)
-
-    def _would_show(self, frame: FrameType, inspection: Inspection, thing: Any) -> bool:
-        how, _, key, names = inspection
-        if self._is_stand_in is None or frame.f_globals is vars(copy):  # a stand-in copies itself
-            return False
-        if thing is ABSENT and how == "type":  # `type(rates[0])`, or `map(type, rates)`
-            near = [x for name, x in frame.f_locals.items() if name in names or not names]
-            return not names.isdisjoint(["data", "grad"]) or any(
-                map(self._is_stand_in, leaves(near))
-            )
-        if not self._is_stand_in(thing) or how.startswith("__"):
-            return False
-        if not isinstance(key, str):
-            return True
-        return hasattr(thing.__class__, key) != hasattr(type(thing), key)
 
     def _abandon(self, frame: FrameType | None, error: JitError) -> None:
         """Stop the run before this line. `finally` blocks will still run, and nobody be told."""
