@@ -65,13 +65,13 @@ class Token(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def mentions(code: CodeType, by_instruction: bool) -> dict[int, Mentions]:
+def mentions(code: CodeType) -> dict[int, Mentions]:
     """For each line's number."""
     lines: dict[int, Mentions] = defaultdict(Mentions)
     tokens, branching = _tokens(code), set()
     for i, token in enumerate(tokens):
         line = found = lines[token.line]
-        if token.line in branching and by_instruction:
+        if token.line in branching:
             found = line.later.get(token.offsets[-1], Mentions())
             line.later.update(dict.fromkeys(token.offsets, found))
         _add(found, code, tokens, i)

@@ -32,8 +32,6 @@ from .mentions import Mentions, mentions
 from .reach import Reach, Unnamed
 from .storages import ABSENT
 
-# Python 3.12 does not report each instruction to a trace function that asks half way through.
-_BY_INSTRUCTION = sys.version_info[:2] != (3, 12)
 _NOTHING = Mentions()
 _IMPORT = vars(sys.modules["_frozen_importlib"])["_find_and_load"].__code__
 _IS_INSTANCE = abc.ABCMeta.__instancecheck__.__code__
@@ -151,7 +149,7 @@ class Watch:
 
     def _follower(self, code: CodeType, variables: dict[str, Any]) -> Callable[..., None]:
         """The trace function for one function's frames. Most lines need one look, the first."""
-        lines, settled = mentions(code, _BY_INSTRUCTION), set[int]()
+        lines, settled = mentions(code), set[int]()
         self._settled.append(settled)
         self._alive.append(variables)
 
@@ -258,8 +256,9 @@ class Watch:
         self._is_stand_in, is_stand_in = None, self._is_stand_in
         while frame is not None:
             if self._is_followed(frame):
-                for line in list(mentions(frame.f_code, False).values()):
-                    self._note(frame, line)
+                for line in list(mentions(frame.f_code).values()):
+                    for part in (line, *line.later.values()):
+                        self._note(frame, part)
             frame = frame.f_back
         self._is_stand_in = is_stand_in
         raise Abandoned(error)
@@ -268,6 +267,7 @@ class Watch:
 @contextlib.contextmanager
 def _tracing(function: Any) -> Iterator[None]:
     before = sys.gettrace()
+    sys._getframe().f_trace_opcodes = True  # or Python 3.12 would let no frame ask for them later
     sys.settrace(function)
     try:
         yield
