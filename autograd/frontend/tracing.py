@@ -4,7 +4,7 @@ While one is active in a thread, every `.data` and `.grad` goes through it. The 
 its own way to the numbers that a node really holds.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from ..node import Node
 from ..operands import Number
@@ -14,6 +14,9 @@ Field = Literal["data", "grad"]
 
 class Tracer:
     has_met_nan = False  # in the gradients of a backward pass: see gradients/unselected.py
+    isolates = False  # whether the function must leave no trace, as under a check
+    unfolds = False  # whether a user's own op is recorded as the steps of its forward function
+    half: Any = None  # the 16-bit type that float32 arrays stand for, if any
 
     def adopt(self, data: Number) -> Number:
         """What a new node holds in place of `data`."""

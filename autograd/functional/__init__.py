@@ -2,10 +2,17 @@
 
 derivatives  `grad` and its relatives
 pull         a backward pass from any outputs to any nodes, which leaves every `.grad` alone
-custom       `custom_op`
+custom       `custom_op`, with a rule for each input
+layer        `custom_op`, with one `backward` and a cache
+own          what those two share
+foreign      `from_torch` and `from_jax`
 """
 
 from .custom import custom_op
 from .derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .foreign import from_jax, from_torch
 
-__all__ = ["custom_op", "grad", "hessian", "hvp", "jacobian", "jvp", "value_and_grad", "vjp"]
+__all__ = [
+    "custom_op", "from_jax", "from_torch", "grad", "hessian", "hvp", "jacobian", "jvp",
+    "value_and_grad", "vjp",
+]  # fmt: skip
