@@ -4,7 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import composed, fused, signatures as typed
-from .functional import custom_op, grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .functional import (
+    custom_op,
+    from_jax,
+    from_torch,
+    grad,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    value_and_grad,
+    vjp,
+)
 from .fused import (
     binary_cross_entropy_with_logits,
     cross_entropy,
@@ -61,7 +72,7 @@ reshape = typed.reshaping(shapes.reshape)
 transpose = typed.reshaping(shapes.transpose)
 
 if TYPE_CHECKING:
-    from .check import compare, diagnose, exact, gradcheck, sweep
+    from .check import compare, diagnose, exact, gradcheck, grade, stress, sweep
     from .compiler import jit
     from .view import draw, explain, explore
 
@@ -71,6 +82,8 @@ _LAZY = {
     "diagnose": "check",
     "exact": "check",
     "gradcheck": "check",
+    "grade": "check",
+    "stress": "check",
     "sweep": "check",
     "jit": "compiler",
     "draw": "view",
@@ -82,12 +95,13 @@ __all__ = [
     "Random", "Tensor", "Value", "abs", "argmax", "as_operand", "binary_cross_entropy",
     "binary_cross_entropy_with_logits", "broadcast_to", "clip", "compare", "composed",
     "concatenate", "cos", "cross_entropy", "custom_op", "diagnose", "dot", "draw", "exact", "exp",
-    "explain", "explore", "expm1", "fused", "grad", "gradcheck", "group", "hessian", "hvp",
-    "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "linear", "log", "log1p", "log_sigmoid",
-    "log_softmax", "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum", "mse_loss",
-    "multi_margin_loss", "nll_loss", "no_grad", "norm", "outer", "relu", "require", "reshape",
-    "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack", "standardize", "std", "step", "sum",
-    "sweep", "tanh", "transpose", "value_and_grad", "var", "vjp", "weighted_sum", "where",
+    "explain", "explore", "expm1", "from_jax", "from_torch", "fused", "grad", "gradcheck", "grade",
+    "group", "hessian", "hvp", "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "linear",
+    "log", "log1p", "log_sigmoid", "log_softmax", "logsumexp", "matmul", "max", "maximum", "mean",
+    "min", "minimum", "mse_loss", "multi_margin_loss", "nll_loss", "no_grad", "norm", "outer",
+    "relu", "require", "reshape", "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack",
+    "standardize", "std", "step", "stress", "sum", "sweep", "tanh", "transpose", "value_and_grad",
+    "var", "vjp", "weighted_sum", "where",
 ]  # fmt: skip
 
 

@@ -1,43 +1,43 @@
 """How far a float is from the truth: in ULP, and against the scale of its problem."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..node import Node
+from ..op import Op
 from ..operands import Array, Number, peek
-from .precision import each, lift, now, rounded
-from .problem import Problem, float_type
-from .referee import suspects
+from ..ops import elementwise as e, reductions
+from ..ops.carriers import MOVES
+from .precision import finfo, finite, lift, rounded
+from .problem import Problem
 from .report import entry
-from .sampling import linear_operands
 
-# "Right to rounding": off by no more than this, times the problem's scale. 256 and 4,096 ULP.
-ROUNDING = {np.dtype(np.float32): 2.0**-15, np.dtype(np.float64): 2.0**-40}
+# "Right to rounding": off by no more than this, times the problem's scale.
+ROUNDING = {"float64": 2.0**-40, "float32": 2.0**-15, "float16": 2.0**-6, "bfloat16": 2.0**-4}
 
 
-def errors(computed: Array, exact: Array) -> Array:
+def errors(computed: Array, exact: Array, dtype: Any) -> Array:
     """|computed - exact|: 0 where floats can do no better, and infinite for a stray NaN."""
-    best = rounded(exact, computed.dtype)
-    gaps = rounded(each(lambda x, y: abs(x - y), lift(computed), exact))
+    best = rounded(exact, dtype).astype(computed.dtype)
+    gaps = rounded(abs((lift(computed) if exact.dtype.kind == "O" else computed) - exact))
     matched = (computed == best) | (np.isnan(computed) & np.isnan(best))
     return np.where(np.isfinite(computed) & np.isfinite(best), gaps, np.where(matched, 0, math.inf))
 
 
-def relative_errors(computed: Array, exact: Array) -> Array:
+def relative(gaps: Array, exact: Array, dtype: Any) -> Array:
     """Errors as a part of each exact entry. Below the smallest normal float, underflow is fair."""
-    gaps, size = errors(computed, exact), abs(rounded(exact))
-    tiny = float(np.finfo(computed.dtype).tiny)
     with np.errstate(all="ignore"):
-        return np.where(gaps <= tiny, 0.0, np.where(gaps < math.inf, gaps / size, math.inf))
+        parts = np.where(gaps < math.inf, gaps / abs(rounded(exact)), math.inf)
+        return np.where(gaps <= float(finfo(dtype).tiny), 0.0, parts)
 
 
 def half_the_digits(dtype: Any) -> float:
     """The relative error at which half of a float's digits are gone."""
-    return math.sqrt(np.finfo(dtype).eps)
+    return math.sqrt(finfo(dtype).eps)
 
 
 class Quantity:
@@ -45,19 +45,17 @@ class Quantity:
 
     name     "value", or "grad z"
     results  what each side computes, as arrays
-    places   the flat positions of the entries that are known exactly
-    exact    those entries, as mpmath numbers
+    exact    the true entries in one row, as mpmath's numbers or wider floats; empty if not known
+    places   their flat positions
     ulps     each side's largest error among them, in units in the last place; or None
     worst    the flat position of the worst entry
     """
 
-    def __init__(
-        self, name: str, results: Sequence[Array], floor: float, dtype: Any, used: bool = True
-    ) -> None:
-        self.name, self.results, self.used = name, results, used
+    def __init__(self, name: str, results: Sequence[Array], floor: float, dtype: Any) -> None:
+        self.name, self.results, self.dtype, self._floor = name, results, dtype, floor
         self.is_gradient = name.startswith("grad ")
-        self._floor, self._rounding = floor, ROUNDING[dtype]
-        self.settle(np.arange(0), [np.empty(0, object)] * 2, np.ones(0, bool))
+        self.difference: tuple[int, Any, Any] | None = None  # where the true results part
+        self.measure([np.empty(0)] * 2)
 
     def entry(self, place: int) -> str:
         return entry(self.name, self.results[0].shape, place)
@@ -69,96 +67,73 @@ class Quantity:
             (a == b) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(abs(a - b), nan=1e308)
         )
 
-    @cached_property
-    def _sizes(self) -> Array:
-        a, b = self.results
-        return np.asarray(np.fmax(np.fmax(abs(a), abs(b)), np.finfo(a.dtype).tiny, dtype=float))
-
-    def suspects(self) -> Array:
-        """The entries most worth knowing exactly: those where the two sides differ most."""
-        return suspects(self._gaps, self._gaps / self._sizes, self._sizes)
-
     def far_apart(self) -> int | None:
         """The position, however small its entry, at which the sides share under half the digits."""
-        parts = np.nan_to_num(self._gaps / self._sizes)
-        far = parts.max(initial=0) > half_the_digits(self.results[0].dtype)
+        a, b = self.results
+        parts = np.nan_to_num(self._gaps / np.fmax(np.fmax(abs(a), abs(b)), finfo(a.dtype).tiny))
+        far = parts.max(initial=0) > half_the_digits(a.dtype)  # of float32, for 16 bits
         return int(np.argmax(parts)) if far else None
 
-    def settle(self, places: Array, sides: Sequence[Array], agreed: Array) -> None:
-        """Take each side's exact entries, and which of them agree."""
-        self.places, self._sides = places, list(sides)
-        self.difference: tuple[int, Any, Any] | None = None
-        if not agreed.all():
-            gaps = rounded(each(lambda x, y: abs(x - y), *sides))
-            i = int(np.argmax(np.where(agreed, -1, gaps)))
-            self.difference = int(places[i]), sides[0][i], sides[1][i]
-        self._measure()
-
-    def trust(self, side: int) -> None:
-        """Measure both sides against this one's exact results."""
-        self._sides = [self._sides[side]] * 2
-        self._measure()
-
-    def _measure(self) -> None:
-        self.exact = self._sides[0]
-        self._computed = [result.flat[self.places] for result in self.results]
-        self._errors, ulps = [], []
-        for computed, exact in zip(self._computed, self._sides, strict=True):
-            self._errors.append(errors(computed, exact))
-            size = np.nan_to_num(abs(rounded(exact, computed.dtype))) / 2
-            # In place of a true 0, which has no last place, take the largest entry.
+    def measure(self, truths: Sequence[Array]) -> None:
+        """Hold each side's floats against its true entries."""
+        self.truths, self.exact, self.places = truths, truths[0], np.arange(len(truths[0]))
+        self._errors, self._parts, ulps = [], [], []
+        info = finfo(self.dtype)
+        for result, exact in zip(self.results, truths, strict=True):
+            gaps = errors(result.ravel()[: len(exact)], exact, self.dtype)
+            near = rounded(exact)
+            size = np.where(np.isfinite(near), abs(near), float(info.max))
+            self._errors.append(gaps)
+            # A true 0 has no digits and no last place. Take the largest entry's.
             size = np.where(exact == 0, size.max(initial=0) or self._floor, size)
-            ulps.append(
-                self._errors[-1] / (2 * np.spacing(size.astype(computed.dtype)).astype(float))
-            )
+            overflowed = np.isinf(result.ravel()[: len(exact)]) & finite(exact)
+            self._parts.append(np.where(overflowed, math.inf, relative(gaps, size, self.dtype)))
+            exponent = np.frexp(np.maximum(size, float(info.tiny)))[1] - 1
+            ulps.append(gaps / np.ldexp(float(info.eps), exponent))
         self.ulps = [float(ulp.max()) if ulp.size else None for ulp in ulps]
         self.worst: int | None = None
         if self.difference is not None:
             self.worst = self.difference[0]
-        elif len(self.places):
-            self.worst = int(self.places[np.argmax(np.maximum(*ulps))])
         elif self.results[0].size:
-            self.worst = int(np.argmax(self._gaps))
-
-    def exact_at(self, place: int) -> Any:
-        """The exact entry at a flat position, if it is known and the sides do not dispute it."""
-        for i in np.flatnonzero(self.places == place):
-            if self.difference is None or self._sides[0] is self._sides[1]:
-                return self.exact[i]
-        return None
+            self.worst = int(np.argmax(np.maximum(*ulps) if len(self.exact) else self._gaps))
 
     def undefined(self) -> bool:
-        return all(np.isnan(r).all() for r in self.results) and all(map(now.mp.isnan, self.exact))
+        nans = self.results[0].size and np.isnan(self.results).all()
+        return bool(nans and np.isnan(rounded(self.exact)).all())
 
-    def _tolerance(self) -> float:
-        # An entry that one side has blown up must not set the scale.
-        sizes = np.minimum(*map(abs, self.results)).astype(float).ravel()
-        sizes[self.places] = abs(rounded(self.exact))
-        return self._rounding * max(self._floor, float(sizes[np.isfinite(sizes)].max(initial=0)))
+    @cached_property
+    def scale(self) -> float:
+        # An entry that one side has blown up must not set it.
+        sizes = np.minimum(*map(abs, self.results)).astype(float)
+        sizes = abs(rounded(self.exact)) if len(self.exact) else sizes
+        return max(self._floor, float(sizes[np.isfinite(sizes)].max(initial=0)))
 
     def beyond_rounding(self, side: int) -> int | None:
-        """Which of the exact entries a side misses by more than rounding, if any."""
+        """The position at which a side misses the truth by more than rounding, if it does."""
         gaps = self._errors[side]
-        return int(np.argmax(gaps)) if gaps.max(initial=0) > self._tolerance() else None
+        beyond = gaps.max(initial=0) > ROUNDING[self.dtype.name] * self.scale
+        return int(np.argmax(gaps)) if beyond else None
 
-    def disagreement(self) -> int | None:
-        """The position at which the two sides differ by more than rounding, if they do."""
-        gaps = self._gaps
-        return int(np.argmax(gaps)) if gaps.max(initial=0) > 2 * self._tolerance() else None
+    def disagreement(self, share: float = 0.0) -> int | None:
+        """Where the sides differ by more than rounding, and by more than `share` of the scale."""
+        limit = max(2 * ROUNDING[self.dtype.name], share) * self.scale
+        return int(np.argmax(self._gaps)) if self._gaps.max(initial=0) > limit else None
 
-    def lost(self, side: int) -> int | None:
-        """Which of the exact entries, however small, has lost half its digits, if any."""
-        computed = self._computed[side]
-        parts = np.where(self.exact == 0, 0, relative_errors(computed, self.exact))
-        gone = parts > half_the_digits(computed.dtype)
-        return int(np.argmax(gone * np.maximum(self._errors[side], 1e-320))) if gone.any() else None
+    def digits(self, side: int) -> tuple[int, int]:
+        """How many digits a side keeps in its worst entry, however small, and where that is."""
+        parts, most = self._parts[side], int(finfo(self.dtype).precision)
+        if not parts.any():
+            return most, 0
+        # Of the entries that have lost everything, the largest is the one to show.
+        place = int(np.argmax(np.where(parts >= 0.5, 1 + np.log1p(self._errors[side]), parts)))
+        return int(np.clip(-np.log10(parts[place]), 0, most)), place
 
 
 def quantities(problems: Sequence[Problem], seeds: Sequence[Array]) -> list[Quantity]:
     """Each output of two problems, and then each gradient."""
     calls, inputs = [problem.floats for problem in problems], problems[0].inputs
     gradients = [[peek(g) for g in call.gradients(seeds)] for call in calls]
-    dtype = float_type([*(x.array for x in inputs), *calls[0].values, *calls[1].values])
+    dtype = min((problem.dtype for problem in problems), key=lambda dtype: dtype.itemsize)
     gains = [_gain(problem) for problem in problems]
     total, largest = max(gain[0] for gain in gains), max(gain[1] for gain in gains)
     size = max(float(abs(np.nan_to_num(x.array)).max(initial=0)) for x in inputs)
@@ -169,9 +144,19 @@ def quantities(problems: Sequence[Problem], seeds: Sequence[Array]) -> list[Quan
         for name, *pair in zip(calls[0].names, calls[0].values, calls[1].values, strict=True)
     ]
     for k, x in enumerate(inputs):
-        used = any(call.reached[k] for call in calls)  # labels held as floats have no gradient
-        found.append(Quantity(f"grad {x.name}", [g[k] for g in gradients], largest, dtype, used))
+        found.append(Quantity(f"grad {x.name}", [g[k] for g in gradients], largest, dtype))
     return found
+
+
+def _linear_operands(op: Op | None, varying: Sequence[bool]) -> Container[int]:
+    """The operands in which a step is linear, given which of them vary."""
+    if op in MOVES or op in (e.add, e.subtract, e.negative, e.cast, e.identity):
+        return range(len(varying))
+    if op in (e.multiply, e.times) and sum(varying) == 1:
+        return [varying.index(True)]
+    if op in (reductions.sum_op, reductions.mean_op) or (op is e.divide and not varying[1]):
+        return [0]
+    return []
 
 
 def _gain(problem: Problem) -> tuple[float, float]:
@@ -186,7 +171,7 @@ def _gain(problem: Problem) -> tuple[float, float]:
     for node in reversed(call.nodes):
         record = node.record
         sources = [] if record is None else record.sources
-        linear = linear_operands(node.op, [source is not None for source in sources])
+        linear = _linear_operands(node.op, [source is not None for source in sources])
         nonlinear.update(s for i, s in enumerate(sources) if node in nonlinear or i not in linear)
         if node not in nonlinear and node in call.found:
             weights = abs(np.nan_to_num(peek(call.found[node]), posinf=0, neginf=0))

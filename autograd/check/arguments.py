@@ -8,12 +8,15 @@ from inspect import Parameter, isfunction, signature
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from ..node import Node
 from ..op import Op
 from ..operands import Array, as_operand, peek
 from ..operands.tree import branches, leaves, rebuild, refill
 from ..value import Value
+from .libraries import library_of, require_wrapped
+from .precision import is_half
 
 FEW = 16  # a module with more `Value`s than this has them checked as one array
 
@@ -25,6 +28,8 @@ class Input(NamedTuple):
     array: Array
     form: Literal["tensor", "value", "values"]
     originals: Sequence[Any] = ()  # what the caller passed: one item for each node
+    position: int | str = 0  # of its argument; or the name of a parameter of the function's own
+    half: Any = None  # its type, if that has 16 bits; the array is then float32
 
 
 class Slot(NamedTuple):
@@ -75,6 +80,7 @@ def require_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any], who
     """Refuse what is not a function, and a function that cannot take these arguments."""
     if not callable(function):
         raise TypeError(f"{who}: expected a function, got {type(function).__name__}")
+    require_wrapped(function, who)
     if isfunction(function):
         try:
             signature(function, follow_wrapped=False).bind(*args, **kwargs)
@@ -100,6 +106,9 @@ def read(
         return {key: together._replace(place=i) for i, key in enumerate(named)}
 
     def take(name: str, x: Any) -> Any:
+        if library_of(x) == "torch" and hasattr(x, "detach"):
+            brain = str(x.dtype).endswith("bfloat16")  # which it cannot hand to NumPy
+            x = x.detach().float().numpy().astype(bfloat16) if brain else x.detach().numpy()
         if hasattr(x, "named_parameters"):
             return Slot(take_parameters(f"{name}.", dict(x.named_parameters())), x)
         if isinstance(x, np.ndarray) and x.dtype.kind == "O" and _is_grid(x.tolist()):
@@ -110,21 +119,30 @@ def read(
         elif isinstance(x, Node) and not x.requires_grad:
             return x
         elif isinstance(x, float | Node) or hasattr(x, "__array__") or _is_grid(x):
-            array = np.array(peek(as_operand(x, f"{who}: {name}")), order="C")
+            half = x.dtype if is_half(getattr(x, "dtype", None)) else None
+            array = x if half is None or isinstance(x, Node) else np.asarray(x, np.float32)
+            array = np.array(peek(as_operand(array, f"{who}: {name}")), order="C")
             if array.dtype.kind != "f":
                 return x
             array = array.astype(np.float32 if array.itemsize <= 4 else float)
             form: Any = "value" if isinstance(x, float | Value) else "tensor"
-            inputs.append(Input((isinstance(x, Node) and x.label) or name, array, form, [x]))
+            label = (isinstance(x, Node) and x.label) or name
+            inputs.append(Input(label, array, form, [x], half=half))
         else:
             return x
         return Slot(len(inputs) - 1, x)
 
     names = _parameter_names(function, len(args))
-    slots = [walk(take, arg, name) for arg, name in zip(args, names, strict=True)]
+    slots = []
+    for position, (arg, name) in enumerate(zip(args, names, strict=True)):
+        before = len(inputs)
+        settings = isinstance(function, Op) and isinstance(arg, dict)  # an op's dict is no input
+        slots.append(arg if settings else walk(take, arg, name))
+        inputs[before:] = [x._replace(position=position) for x in inputs[before:]]
     if own and hasattr(function, "named_parameters"):
-        passed = {id(original) for x in inputs for original in x.originals}
+        passed, before = {id(original) for x in inputs for original in x.originals}, len(inputs)
         take_parameters("", {k: p for k, p in function.named_parameters() if id(p) not in passed})
+        inputs[before:] = [x._replace(position=x.name) for x in inputs[before:]]
     if not inputs:
         hint = (
             "Integers count as labels or sizes: write 2.0 for 2"

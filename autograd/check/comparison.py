@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,12 +18,14 @@ from ..ops.shapes import concatenate
 from ..view import Picture, draw
 from .accuracy import Quantity, quantities
 from .arguments import name_of, require_call
-from .findings import examine
-from .precision import Unavailable, flushed, same, shaken
-from .problem import Problem, Trial, require_repeatable
-from .referee import Referee, referees
-from .report import Report, Table, apart, number
+from .examination import examine
+from .precision import Unavailable, finfo, finite, flushed, now, rounded, same
+from .problem import Problem, Trial, is_small, require_repeatable
+from .progress import progress
+from .referee import Referee
+from .report import Report, Table, apart, listed, number
 from .rules import GradientCheck
+from .wide import SHAKE
 
 
 class Cost(NamedTuple):
@@ -36,151 +39,188 @@ class Cost(NamedTuple):
 class Comparison(Report):
     """What `compare` found.
 
-    ok          whether the two are the same function with the same gradient in exact arithmetic,
-                and floats compute both to rounding at the problem's scale
+    ok          whether the two are the same function with the same gradient, and floats compute
+                both to rounding at the problem's scale
+    checked     false if there is no verdict, either way
+    faults      if one side's gradient is wrong: the kind of slip, for each argument's position
+    kink        whether the gradients differ only because no one slope is right here
     names       what the two sides are called
     quantities  the value, and each input's gradient: see `Quantity`
     costs       each side's nodes, seconds and bytes
-    method      "exact", "sampled" (exact, on some entries) or "float64"
+    method      the referee: "exact" arithmetic, a "wide" float, or none ("float64")
     """
 
     @quiet
     def __init__(self, problems: Sequence[Problem]) -> None:
-        self._problems = problems
+        absent = [problem.without_gradients() for problem in problems]
+        skipped = frozenset().union(*absent)
+        self._given = problems
+        self._problems = problems = [
+            replace(p, skipped=skipped) if skipped else p for p in problems
+        ]
         self.names = _names([problem.function for problem in problems])
         self.quantities: list[Quantity] = []
-        self.method = "float64"
-        self._seeds = [problem.seeds(1.0) for problem in problems]
-        if all(problem.entrywise for problem in problems):  # then a sum hides nothing
-            self._seeds = [[np.ones_like(seeds[0])] for seeds in self._seeds]
+        self.faults: dict[int | str, str] = {}
+        self.method, self.notes, self.kink = "float64", [], False
+        self._seeds = [upstream_for(problems, problem) for problem in problems]
         self.costs = [_cost(*pair) for pair in zip(problems, self._seeds, strict=True)]
         first, second = ([y.shape for y in problem.floats.values] for problem in problems)
         if first != second:
             self.ok = False
             self.verdict = (
-                f"not the same function: {self.names[0]} gives shape {', '.join(map(str, first))}, "
+                f"Different functions: {self.names[0]} gives shape {', '.join(map(str, first))}, "
                 f"and {self.names[1]} gives {', '.join(map(str, second))}."
             )
             return
         everything = quantities(problems, self._seeds[0])
-        try:
-            self.notes = [self._consult(everything)]
-        except Unavailable as error:
-            self.notes = [f"The two were only held against each other, because {error}."]
-        self.quantities = [q for q in everything if q.used]
-        self.ok, self.verdict = self._judge()
+        self._opaque: list[int] = []  # the sides that run on floats alone
+        self.notes = [self._consult(problems, everything)]
+        # Labels that are held as floats have no gradient.
+        used = [
+            k not in skipped and any(p.floats.reached[k] for p in problems)
+            for k in range(len(problems[0].inputs))
+        ]
+        self.quantities = list(itertools.compress(everything, [True] * len(first) + used))
+        self.ok, self.verdict = self._judge(any(any(side.values()) for side in absent))
+        if declined := [x.name for k, x in enumerate(problems[0].inputs) if k in skipped]:
+            self.notes.append(
+                f"Left out, as one side has no gradient to compare: {listed(declined)}."
+            )
         if any((seed != 1).any() for seed in self._seeds[0]):
             self.notes.append("Gradients are of an unevenly weighted sum, so every output counts.")
 
-    def _consult(self, everything: Sequence[Quantity]) -> str:
-        """Fill in the exact results, and say what was checked."""
-        judges = referees(
-            self._problems, self._seeds[0], lambda: [q.suspects() for q in everything]
-        )
-        first, second = (np.concatenate(judge.settled()) for judge in judges)
-        if any(judge.rule_in_floats for judge in judges):
-            raise Unavailable("a custom rule cannot run on mpmath")
-        agreed = same(first, second)
-        if not agreed.all():
-            for reach in shaken(lambda seed: _gap(judges, seed), first - second):
-                if (agreed := same(first, second, reach)).all():
-                    break
-        start = 0
-        for q, places in zip(everything, judges[0].places, strict=True):
-            part = slice(start, start := start + len(places))
-            q.settle(places, (flushed(first[part]), flushed(second[part])), agreed[part])
+    @property
+    def fault(self) -> str | None:
+        """The first of `faults`."""
+        return next(iter(self.faults.values()), None)
 
+    def _consult(self, problems: Sequence[Problem], everything: Sequence[Quantity]) -> str:
+        """Fill in the true results, from each side that can give them, and say how."""
+        now.rounded, truths, why = False, [], ""
+        exactly = is_small(max(problem.work for problem in problems))
+        judges = [Referee(problem, self._seeds[0], exactly) for problem in problems]
+        for side, judge in enumerate(judges):
+            try:
+                truths.append([flushed(x) for x in judge.trusted()])
+            except Unavailable as error:
+                self._opaque.append(side)
+                why = str(error)
+        if not truths:
+            return f"The two were only held against each other, because {why}."
+        if len(truths) == 2:
+            _reconcile(judges, truths, everything)
+        for q, first, second in zip(everything, truths[0], truths[-1], strict=True):
+            q.measure([first, second])
+        self.method = "exact" if exactly else "wide"
         bits = max(judge.bits for judge in judges)
-        self.method = "sampled" if judges[0].sampled else "exact"
-        if not judges[0].sampled:
-            return f"Every entry was checked in exact arithmetic ({bits:,} bits)."
-        counts = ", ".join(
-            f"{len(q.places)} of {q.results[0].size:,} for {q.name}" for q in everything if q.used
-        )
-        return (
-            f"Entries checked in exact arithmetic ({bits:,} bits): {counts}, starting where the "
-            "two differ most. In all other entries they were held against each other."
-        )
+        how = f"exact arithmetic ({bits:,} bits)" if exactly else "a wider float"
+        whose = f", as {self.names[1 - self._opaque[0]]} runs there, and {why}" if why else ""
+        return f"Every entry was checked in {how}{whose}."
 
-    def _judge(self) -> tuple[bool, str]:
-        if not any(q.is_gradient for q in self.quantities):
-            return False, "neither result has a graph that leads back to the arguments."
-        for q in self.quantities:
+    def _judge(self, misshapen: bool) -> tuple[bool, str]:
+        values = [q for q in self.quantities if not q.is_gradient]
+        gradients = [q for q in self.quantities if q.is_gradient]
+        if any(q.undefined() for q in values) or not (gradients or misshapen):
+            self.checked = False
+            why = "the value is NaN here" if gradients else "no gradient leads to the arguments"
+            return False, f"The two could not be compared: {why}."
+        for q in values:
             if q.difference is not None:
-                return False, self._different(q, *q.difference)
-        for q in self.quantities:
-            if not q.is_gradient and q.results[0].size and q.undefined():
-                return False, f"there is nothing to compare: the {q.name} is NaN here."
+                return False, f"Different functions: {self._both(q, *q.difference)}."
+            # With no truth for one side, this may be another formula or lost digits.
+            if self._opaque and (place := q.disagreement()) is not None:
+                return False, f"The values differ: {self._both(q, place)}."
+        different = "Same function, different gradients."
+        if misshapen:
+            return False, different + self._blame()
+        for q in gradients:
+            if difference := q.difference or (self._opaque and self._parting(q)):
+                both = self._both(q, *difference)
+                return False, f"{different}{self._blame()} {both[0].upper()}{both[1:]}."
         for q in self.quantities:
             for side, name in enumerate(self.names):
-                if (i := q.beyond_rounding(side)) is not None:
-                    return False, f"the same function, but {self._loses(q, side, i, name)}."
-        for q in self.quantities:
+                if (place := q.beyond_rounding(side)) is not None:
+                    got, true = apart(q.results[side].flat[place], q.truths[side][place])
+                    lost = f"in {q.dtype} {name} gives {got} for {true}, at {q.entry(place)}"
+                    return False, f"Same function, but {lost}."
             if (place := q.disagreement()) is not None:
-                both = self._both(q, place)
-                return False, f"the two differ by more than rounding: {both}{self._blame(q)}."
-        # With no exact entry to judge by, a tiny difference may be rounding or a wrong rule.
-        for q in reversed(self.quantities):
-            if not len(q.places) and (place := q.far_apart()) is not None:
-                if q.is_gradient and any(check.fault for check in self._checks):
-                    return False, f"the gradients differ: {self._both(q, place)}{self._blame(q)}."
-                return True, f"the two agree at this scale, though {self._both(q, place)}."
-        if self.method == "float64":
-            return True, "the two agree to rounding, in value and in gradient."
-        verdict = "the same function with the same gradient"
-        verdict += " in the sampled entries" if self.method == "sampled" else ""
-        verdict += ", and both are right to rounding"
-        for q in reversed(self.quantities):
-            for side, name in enumerate(self.names):
-                if (i := q.lost(side)) is not None:
-                    return True, f"{verdict} at this scale, though {self._loses(q, side, i, name)}."
-        return True, f"{verdict}."
+                return False, f"The two differ by more than rounding: {self._both(q, place)}."
+        alike = "Same function, same gradient."
+        alike = "Same value, same gradient, to rounding." if self._opaque else alike
+        return True, alike + ("" if self.method == "float64" else f" {self._digits()}")
 
-    def _both(self, q: Quantity, place: int) -> str:
-        a, b = apart(*(result.flat[place] for result in q.results))
+    def _parting(self, q: Quantity) -> tuple[Any, ...]:
+        """Where floats alone show two gradients apart, if a rule or a kink is the reason."""
+        place = q.disagreement()
+        if place is not None and any(check.kink for check in self._checks):
+            return (place,)
+        place = q.far_apart() if place is None else place
+        return (place,) if place is not None and self._wrong else ()
+
+    def _digits(self) -> str:
+        """Who keeps how many digits, in the entry that has fewest. A tie goes to a gradient."""
+        worst = [
+            min(((*q.digits(side), q) for q in reversed(self.quantities)), key=lambda x: x[0])
+            for side in (0, 1)
+        ]
+        poorer = int(worst[1][0] <= worst[0][0])
+        (few, place, q), many = worst[poorer], worst[1 - poorer][0]
+        if few == many == finfo(q.dtype).precision:
+            return f"Both keep all {few} digits."
+        if few == many:
+            return f"At worst, at {q.entry(place)}, both keep {_count(few, 'digit')}."
+        sentence = (
+            f"{self.names[1 - poorer]} keeps {_count(many, 'digit')}, {self.names[poorer]} "
+            f"{f'only {few}' if few else 'none'}, at {q.entry(place)}"
+        )
+        got, true = apart(q.results[poorer].flat[place], q.truths[poorer][place])
+        return sentence + (f": it gives {got} for {true}." if not few else ".")
+
+    def _both(self, q: Quantity, place: int, *truths: Any) -> str:
+        a, b = apart(*(truths or [result.flat[place] for result in q.results]))
         return f"{q.entry(place)} is {a} for {self.names[0]} and {b} for {self.names[1]}"
-
-    def _loses(self, q: Quantity, side: int, i: int, name: str) -> str:
-        place = int(q.places[i])
-        computed, true = apart(q.results[side].flat[place], q.exact[i])
-        return f"in {q.results[side].dtype} {name} gives {computed} for {true} at {q.entry(place)}"
-
-    def _different(self, q: Quantity, place: int, first: Any, second: Any) -> str:
-        a, b = apart(first, second)
-        what = (
-            "the values agree but the gradients differ" if q.is_gradient else "different functions"
-        )
-        return (
-            f"{what}: in exact arithmetic {q.entry(place)} is {a} for {self.names[0]} and {b} for "
-            f"{self.names[1]}{self._blame(q)}."
-        )
 
     @cached_property
     def _checks(self) -> list[GradientCheck]:
-        return [GradientCheck([examine(problem)]) for problem in self._problems]
+        """Each side held against differences of its own forward pass, with the other as a guide."""
+        guides = [replace(problem.widened, unfolded=True) for problem in reversed(self._given)]
+        pairs = zip(self._given, guides, strict=True)
+        return [GradientCheck([examine(problem)], other=guide) for problem, guide in pairs]
 
-    def _blame(self, q: Quantity) -> str:
-        """Which side's gradient is wrong, by differences of its own forward pass."""
-        if not q.is_gradient:
-            return ""
-        checks = self._checks
-        wrong = [side for side, check in enumerate(checks) if check.fault]
-        if len(wrong) == 1:
-            for other in self.quantities:
-                other.trust(1 - wrong[0])
-            looks = checks[wrong[0]].looks
-            return f"; {self.names[wrong[0]]} is the wrong one{looks and ', as '}{looks}"
-        if wrong:
-            return "; both are wrong"
-        return "; there is a kink here" if any(check.kink for check in checks) else ""
+    @property
+    def _wrong(self) -> list[int]:
+        return [side for side, check in enumerate(self._checks) if check.fault]
+
+    def _blame(self) -> str:
+        if not self._wrong:
+            self.kink = any(check.kink for check in self._checks)
+            return " There is a kink here." * self.kink
+        side = self._wrong[0]
+        check = self._checks[side]
+        self.faults = check.faults
+        if len(self._wrong) == 2:
+            return " Both are wrong."
+        for q in self.quantities:
+            q.measure([np.empty(0) if 1 - side in self._opaque else q.truths[1 - side]] * 2)
+        return f" {self.names[side]} is the wrong one{check.looks and ': '}{check.looks}."
 
     def _tables(self) -> Sequence[Table]:
         a, b = self.names
-        rows = [["worst entry", a, b, "exact", f"{a} ULP", f"{b} ULP"]]
+        rows = [
+            [
+                "worst entry",
+                a,
+                b,
+                "wide" if self.method == "wide" else "exact",
+                f"{a} ULP",
+                f"{b} ULP",
+            ]
+        ]
         for q in self.quantities:
             if (place := q.worst) is not None:
-                digits = 9 if q.results[0].dtype == np.float32 else 12
-                exact = q.exact_at(place)
+                digits = min(int(finfo(q.dtype).precision) + 3, 12)
+                agreed = q.difference is None or q.truths[0] is q.truths[1]
+                exact = q.exact[place] if agreed and len(q.exact) else None
                 rows.append(
                     [
                         q.entry(place),
@@ -207,9 +247,45 @@ class Comparison(Report):
         return draw(*roots, **{"titles": self.names, **options})
 
 
-def _gap(judges: Sequence[Referee], seed: int) -> Array:
-    first, second = (np.concatenate(j.shaken(2 * seed + i)) for i, j in enumerate(judges))
-    return first - second  # type: ignore[no-any-return]
+def upstream_for(problems: Sequence[Problem], problem: Problem) -> list[Array]:
+    """Ones, which read best, if they hide nothing; or else uneven weights."""
+    seeds = problem.seeds(-0.625)
+    return [np.ones_like(seeds[0])] if all(p.entrywise for p in problems) else seeds
+
+
+def _reconcile(
+    judges: Sequence[Referee], truths: list[list[Array]], everything: Sequence[Quantity]
+) -> None:
+    """Note where the sides' true results differ by more than their referees' doubt."""
+    exactly = judges[0].exactly
+
+    def agree(a: Array, b: Array, doubt: Any) -> Any:
+        doubt = np.where(10 * doubt > abs(b), 10 * doubt, doubt)  # then it is a mere guess
+        if exactly:
+            return same(a, b, doubt)
+        # A wider float overflows too, and then it has nothing to say.
+        return ~(abs(a - b) > SHAKE * abs(b) + doubt) | ~finite(a) | ~finite(b)
+
+    agreed = [agree(a, b, 0) for a, b in zip(*truths, strict=True)]
+    estimates = (
+        judge.doubts(truth, 6 if exactly else 3)
+        for judge, truth in zip(judges, truths, strict=True)
+    )
+    rounds, doubts = zip(*estimates, strict=True), None
+    while not all(x.all() for x in agreed) and (latest := next(rounds, None)):
+        doubts = latest
+        agreed = [agree(a, b, c + d) for a, b, c, d in zip(*truths, *doubts, strict=True)]
+    for i, (q, a, b) in enumerate(zip(everything, *truths, strict=True)):
+        if not agreed[i].all():
+            place = int(np.argmax(np.where(agreed[i], -1, rounded(abs(a - b)))))
+            q.difference = place, a[place], b[place]
+        elif not exactly:  # one side may have kept its digits better
+            second = ~finite(a) | (False if doubts is None else doubts[1][i] < doubts[0][i])
+            truths[0][i] = truths[1][i] = np.where(second & finite(b), b, a)
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n or 'no'} {noun}{'s' * (n != 1)}"
 
 
 def _names(functions: Sequence[Any]) -> tuple[str, str]:
@@ -223,6 +299,7 @@ def _cost(problem: Problem, seeds: Sequence[Array]) -> Cost:
     # Isolation slows a function down, so time it without, if it touches nothing of the caller's.
     floats, data = problem.floats, [x.array for x in problem.inputs]
     isolated = not floats.stateless or any(node in floats.aliases for node in floats.nodes)
+    isolated |= any(r.op.kind == "custom" and r.params for n in floats.nodes if (r := n.record))
     times: list[float] = []
     while len(times) < 5 and sum(times) < 0.02:
         start = time.perf_counter()
@@ -257,17 +334,24 @@ def _memory(size: int) -> str:
     )
 
 
+def both_sides(
+    f: Any, g: Any, args: Sequence[Any], kwargs: dict[str, Any], who: str
+) -> list[Problem]:
+    first = Problem.of(f, args, kwargs, who)
+    if not callable(g):
+        raise TypeError(f"{who}: expected a second function, got {type(g).__name__}")
+    require_call(g, args, kwargs, who)
+    problems = [first, replace(first, function=g).tried(who)]
+    for problem in problems:
+        require_repeatable(problem, who)
+    return problems
+
+
+@progress("compare")
 def compare(f: Callable[..., Any], g: Callable[..., Any], *args: Any, **kwargs: Any) -> Comparison:
     """Run `f` and `g` on the same arguments, and hold both against exact arithmetic.
 
     Floats in `args` are differentiated; integers and keyword arguments are not. The report is true
     if the two are the same function with the same gradient, and floats compute both to rounding.
     """
-    first = Problem.of(f, args, kwargs, "compare")
-    if not callable(g):
-        raise TypeError(f"compare: expected a second function, got {type(g).__name__}")
-    require_call(g, args, kwargs, "compare")
-    problems = [first, replace(first, function=g)]
-    for problem in problems:
-        require_repeatable(problem, "compare")
-    return Comparison(problems)
+    return Comparison(both_sides(f, g, args, kwargs, "compare"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from ..view import Picture, draw
 from ..view.graph import as_node
 from .patterns import advice
 from .precision import Unavailable
-from .replay import Loss, backward_loss, backward_pass, forward_loss
+from .progress import progress
+from .replay import Loss, Replay, backward_pass
 from .report import Report, apart, entry, number
 
 _NAMES = {
@@ -37,16 +39,19 @@ class _Fault(NamedTuple):
 class Diagnosis(Report):
     """What `diagnose` found.
 
-    node      the node at fault, or None if all is well
+    node      the node at fault, or None
+    checked   false if nothing was found, but lost digits could not be looked for
     kind      "forward" or "backward" for a NaN or an infinity, "digits" for lost digits, or None
     operands  the numbers that the node was made from, at the entry in question
     """
 
     _badges = ("FAULT", "OK")
 
-    def __init__(self, root: Node, order: Sequence[Node], fault: _Fault | None, well: str) -> None:
+    def __init__(
+        self, root: Node, order: Sequence[Node], fault: _Fault | None, well: str, checked: bool
+    ) -> None:
         self._root = root
-        self.ok = fault is None
+        self.ok, self.checked = fault is None and checked, checked or fault is not None
         self.node = None if fault is None else fault.node
         self.kind = None if fault is None else fault.kind
         self.operands = () if fault is None else _operands(fault.node, fault.place)
@@ -170,14 +175,31 @@ def _maker(chain: Sequence[Node]) -> _Fault | None:
 
 
 def _cancelled(record: Record, place: int) -> str:
-    """Where the 0 that a log or a division met came from."""
+    """Where the 0 that a log or a division met came from: not 0 + 0, but the step that made one."""
     source = record.sources[-1]
     if record.op not in (e.log, e.divide) or source is None or source.op is None:
         return ""
-    zero = _made(source)
-    if zero.shape != peek(record.out).shape or zero.flat[place] != 0:
+    shape = _made(source).shape
+    at = np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), peek(record.out).shape)
+    seed = np.zeros(shape)
+    seed.flat[at.flat[place]] = 1
+    if _made(source).flat[at.flat[place]] != 0:
         return ""
-    return f" Its 0 came from {_step(source, place)}."
+    makers = []
+    for node, g in backward_pass(source, seed).gradients.items():
+        if node.record is not None and node.record.op.elementwise:
+            made = np.logical_and.reduce(
+                [peek(x) != 0 for x in np.broadcast_arrays(*node.record.values)]
+            )
+            if (mask := made & (_made(node) == 0) & (peek(g) != 0)).any():
+                makers.append((node, _first(mask)))
+    # 1 - t is 0 because t is 1, and not through rounding.
+    makers.sort(key=lambda maker: _is_of_leaves(maker[0]))
+    return f" Its 0 came from {_step(*(makers[0] if makers else (source, at.flat[place])))}."
+
+
+def _is_of_leaves(node: Node) -> bool:
+    return node.record is None or all(x is None or x.op is None for x in node.record.sources)
 
 
 def _backward(order: Sequence[Node], root: Node) -> _Fault | None:
@@ -218,7 +240,7 @@ def _rule_fault(order: Sequence[Node], node: Node, record: Record, part: Array) 
     return _Fault("backward", node, place, f"{text} gives {part.flat[at]}.")
 
 
-def _digits(loss: Loss) -> _Fault:
+def _digits(loss: Loss, exactly: bool) -> _Fault:
     computed, true = apart(loss.computed, loss.exact)
     narrow = _made(loss.node).dtype == np.float32
     step = _step(loss.node, loss.place, 9 if narrow else 17)
@@ -227,10 +249,15 @@ def _digits(loss: Loss) -> _Fault:
         "rule": f"the gradient's digits are lost in the rule of {step}: it passes on {computed}",
         "sum": f"the gradients that meet at {step} cancel: they add up to {computed}",
     }[loss.where]
-    return _Fault("digits", loss.node, loss.place, f"{text} where exact arithmetic gives {true}.")
+    if exactly:
+        return _Fault(
+            "digits", loss.node, loss.place, f"{text} where exact arithmetic gives {true}."
+        )
+    truth = f"a wider float gives {true}" if loss.computed else "the truth is not 0"
+    return _Fault("digits", loss.node, loss.place, f"{text} where {truth}.")
 
 
-@quiet
+@progress("diagnose")
 def diagnose(node: Number) -> Diagnosis:
     """Find what went wrong in the graph behind `node`.
 
@@ -238,22 +265,28 @@ def diagnose(node: Number) -> Diagnosis:
     at which the result lost half its digits. It runs a backward pass of its own, and leaves every
     `.grad` as it is.
     """
-    node = as_node(node, "diagnose")
+    return diagnosis_of(as_node(node, "diagnose"))
+
+
+@quiet
+def diagnosis_of(node: Node, half: Any = None) -> Diagnosis:
+    """With `half`, the graph's float32 arrays were rounded to that type."""
     order = topological_order([node])
     fault = _origin(order, node)
+    well, checked = "no NaN or infinity reaches the result or a gradient", True
     if not node.requires_grad:
+        well, checked = "this node is finite, but has no graph to search for lost digits", False
         if fault is not None:
             text = "this node is not finite, and has no graph to search: it is not tracked."
             fault = fault._replace(sentence=text)
-        return Diagnosis(node, order, fault, "this node is finite, and has no graph to search.")
-    fault = fault or _backward(order, node)
-    well = "no NaN or infinity reaches the result or a gradient"
-    if fault is None:
+    elif (fault := fault or _backward(order, node)) is None:
         try:
-            loss, scope = forward_loss(order)
-            loss = loss or backward_loss(order)
-            fault = None if loss is None else _digits(loss)
-            well += f", and {scope}"
+            replay = Replay(order, half)
+            loss = replay.forward_loss() or replay.backward_loss()
+            fault = None if loss is None else _digits(loss, replay.exactly)
+            well += ", and they have kept their digits"
         except Unavailable as error:
-            well += f"; lost digits were not looked for, because {error}"
-    return Diagnosis(node, order, fault, f"{well}.")
+            well, checked = f"{well}, but lost digits could not be looked for: {error}", False
+    if fault is not None and half is not None:
+        fault = fault._replace(sentence=fault.sentence.replace("s float32", f"s {half}"))
+    return Diagnosis(node, order, fault, f"{well}.", checked)

@@ -1,25 +1,36 @@
-"""Slopes measured from the forward pass alone, which know nothing of the rules."""
+"""Holds the rules against differences of the forward pass, both in exact arithmetic."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
 
-from ..operands import Array, Number, quiet
-from .precision import FLOOR, GUARD, Unavailable, now, precision
-from .problem import Problem, Trial, float_type
+from ..operands import Array, Number
+from .findings import ENOUGH, Finding, Findings, Outcome, Slopes, inwards, is_mirror
+from .precision import AGREE, FLOOR, GUARD, Unavailable, finite, now, precision
 from .referee import Nudge, Referee
 
 
-class Slopes(NamedTuple):
-    """The slope of Σ seed · output on each side of a point. NaN where the function is undefined."""
+def examine_exactly(found: Findings) -> None:
+    referee = Referee(found.problem, found.seeds)
+    found.claims = _Search(found, referee, {}).run()
+    if kinks := list(found.kinks):
+        # No one slope is right at a kink, so step off it, to each side, and judge the rules there.
+        for side in (1, -1):
+            rng, origin = np.random.default_rng(1), {}
+            for k in {kink.input for kink in kinks}:
+                for place, x in enumerate(found.problem.inputs[k].array.ravel().tolist()):
+                    if math.isfinite(x):
+                        size = rng.uniform(1, 2) * 2.0**-24 * (abs(x) or 1)
+                        origin[k, place] = now.mp.mpf(side * int(inwards(x)) * size)
+            try:
+                _Search(found, referee, origin).run()
+            except Unavailable:  # the function is not defined on this side
+                continue
+        found.kinks = kinks
 
-    ahead: Any
-    behind: Any
-    doubt: Any = 0  # how far off they may be
 
-
-class ExactDifferences:
+class _Differences:
     """One-sided differences, with a step so small that they are right to `depth` + 70 bits."""
 
     def __init__(self, referee: Referee, depth: int, origin: Nudge) -> None:
@@ -59,63 +70,117 @@ class ExactDifferences:
         return Slopes(slope(h), slope(-h))
 
 
-class FloatDifferences:
-    """Central differences in float64, extrapolated, over a ladder of steps."""
+class _Search:
+    """Tests many entries with one difference, and halves a group that fails until one is left.
 
-    def __init__(self, problem: Problem, seeds: Sequence[Array]) -> None:
-        self.problem = problem
-        self.data = [x.array.astype(float) for x in problem.inputs]
-        centre = Trial(problem, self.data).values
-        self.eps = float(np.finfo(float_type(centre)).eps)
-        weights = np.concatenate([seed.ravel() for seed in seeds])
-        self.counted = weights != 0
-        self.weights = weights[self.counted]
-        self.centre = np.concatenate([y.ravel() for y in centre])[self.counted]
+    The step along each entry is inversely proportional to its gradient, so that a wrong 1e-300
+    disturbs the difference as much as a wrong 1 does.
+    """
 
-    @quiet
-    def change(self, k: int, move: Array) -> Number:
-        """How the outputs change when input k moves."""
-        data = [x + move if i == k else x for i, x in enumerate(self.data)]
-        try:
-            values = Trial(self.problem, data).values
-        except (ValueError, ArithmeticError):  # outside the function's domain
-            return self.centre * np.nan
-        return np.concatenate([y.ravel() for y in values])[self.counted] - self.centre
+    def __init__(self, found: Findings, referee: Referee, origin: Nudge) -> None:
+        self.found, self.referee, self.origin = found, referee, origin
+        self.claims = referee.settled(origin)[len(found.seeds) :]
+        self.in_floats = referee.rule_in_floats
+        self.shaken_claims: dict[int, list[Array]] = {}
+        self.floor = now.mp.ldexp(1, -FLOOR)
+        sizes = [self._size(c) for k in found.asked for c in self.claims[k]]
+        depth = max((max(-now.mp.mag(size), 0) for size in sizes), default=0)
+        self.differences = _Differences(referee, depth, origin)
 
-    @quiet
-    def along(self, k: int, direction: Array, rungs: int = 10) -> Slopes:
-        """The slopes along `direction`, whose size is that of a step that is surely too long."""
-        steps = 0.25 ** np.arange(2, 2 + rungs)
-        ahead, behind, noise, unit = np.empty((4, rungs))
-        for i, h in enumerate(steps):
-            up, down = self.change(k, h * direction), self.change(k, -h * direction)
-            ahead[i], behind[i] = up @ self.weights / h, -down @ self.weights / h
-            moved = (up != 0) | (down != 0)
-            noise[i] = self.eps * np.abs(self.weights * self.centre)[moved].sum() / h
-            unit[i] = self.eps * np.abs(self.weights[moved]).max(initial=0) / h
-        # Unless all steps tell the same story, a small output may be a staircase left by
-        # cancellation, as 1 + erf(-6) is. Then it is only as fine as a number of size 1.
-        both = (ahead + behind)[1:]
-        if not np.ptp(both) < 0.2 * abs(both[-1]):
-            noise += unit * np.abs(direction).max()
-        # An output that a long step moves may be too coarse to show a short one.
-        noise = np.maximum.accumulate(noise * steps) / steps
-        gap = np.abs(ahead - behind)
-        if gap[-1] > 0.5 * gap[-2] > 0.25 * gap[-3] and gap[-1] > 1e3 * (noise[-1] + 1e-9 * gap[0]):
-            return Slopes(ahead[-1], behind[-1], np.abs(np.diff(ahead[-2:])).sum() + noise[-1])
+    def _size(self, claim: Any) -> Any:
+        return max(abs(claim), self.floor) if now.mp.isfinite(claim) else now.mp.one
 
-        # The error of a central difference goes as h², and that of a one-sided one as h.
-        one_sided = np.isnan(ahead[-1]) or np.isnan(behind[-1])
-        slopes = np.fmax(ahead, behind) if one_sided else (ahead + behind) / 2
-        ratio = 4 if one_sided else 16
-        better = (ratio * slopes[1:] - slopes[:-1]) / (ratio - 1)
-        doubts = np.abs(np.diff(better))
-        # Between the shortest steps only rounding differs, so they show how much of it there is.
-        doubts += noise[2:] + np.max((doubts * steps[2:])[-3:]) / steps[2:]
-        best, doubt = better[-1], doubts[-1]
-        for slope, its_doubt in zip(better[-2:0:-1], doubts[-2::-1], strict=True):
-            if not abs(slope - best) <= 8 * (doubt + its_doubt):
-                break  # this step is too long to see what the short ones saw
-            if its_doubt < doubt:
-                best, doubt = slope, its_doubt
-        return Slopes(best, best, doubt)
+    def run(self) -> list[Array]:
+        found = self.found
+        most = int(np.clip(100_000 / found.problem.work, 8, 60))
+        for k in found.asked:
+            usable = np.isfinite(found.problem.inputs[k].array.ravel())
+            ordinary = finite(self.claims[k])
+            groups = [[i] for i in np.flatnonzero(usable & ~ordinary).tolist()]
+            groups += [np.flatnonzero(usable & ordinary).tolist()]
+            outcomes: list[Outcome] = []  # of single entries
+            probes = 0
+            # However long it takes, a group that fails is followed down to one entry.
+            while groups and (probes < most or set(outcomes) <= {"right"}):
+                if outcomes.count("wrong") >= ENOUGH:
+                    break
+                if group := groups.pop():
+                    outcome, probes = self._probe(k, group), probes + 1
+                    if len(group) == 1:
+                        outcomes.append(outcome)
+                    elif outcome != "right" and (
+                        outcome != "unknown" or found.problem.floats.reached[k]
+                    ):
+                        groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+            if k in found.wrong:
+                found.right.pop(k, None)
+            elif not any(groups) and "unknown" not in outcomes:
+                found.right[k] = "exact"
+        return self.claims
+
+    def _probe(self, k: int, group: list[int]) -> Outcome:
+        """Judge these entries of input k together."""
+        x, claims = self.found.problem.inputs[k].array, self.claims[k][group]
+        sizes = [self._size(c) for c in claims]
+        unit = min(sizes)
+        shares = np.random.default_rng(len(group)).uniform(0.5, 1, len(group)).tolist()
+        weights = [
+            sign * (share * unit / size if len(group) > 1 else 1)
+            for sign, share, size in zip(
+                inwards(x.flat[group]).tolist(), shares, sizes, strict=True
+            )
+        ]
+        direction = {(k, place): weight for place, weight in zip(group, weights, strict=True)}
+        claimed = now.mp.fdot(weights, claims)
+        slopes = self.differences.along(direction)
+
+        def error_when_shaken(jitter: int) -> Any:
+            if jitter not in self.shaken_claims:
+                shaken = self.referee.shaken(jitter, self.origin)
+                self.shaken_claims[jitter] = shaken[len(self.found.seeds) :]
+            true = Finding(k, 0, 0, self.differences.along(direction, jitter)).true
+            return now.mp.fdot(weights, self.shaken_claims[jitter][k][group]) - true
+
+        # A rule that ran in float64 has no more digits than that, and loses some of them.
+        slack = (
+            now.mp.ldexp(unit, -23) if self.in_floats else now.mp.ldexp(unit, -AGREE) * len(group)
+        )
+        outcome = _judge(claimed, slopes, slack + (self.floor if len(group) == 1 else 0))
+        error, reach = claimed - Finding(k, 0, 0, slopes).true, 0
+        for jitter in range(6 if outcome == "wrong" and now.rounded else 0):
+            moved = abs(error_when_shaken(jitter) - error)
+            reach = max(reach, moved if now.mp.isfinite(moved) else 0)
+            if not reach < abs(error) < 1e5 * reach:  # rounded constants explain it, or never will
+                outcome = "right" if abs(error) <= reach else "wrong"
+                break
+        if len(group) == 1:
+            sign = weights[0]
+            sides = [sign * slope for slope in slopes[:2]][::sign]
+            finding = Finding(k, group[0], claims[0], Slopes(*sides))
+            if (
+                outcome == "wrong"
+                and self.in_floats
+                and not _beyond_floats(finding, self.claims[k])
+            ):
+                outcome = "unknown"
+            return self.found.enter(outcome, finding)
+        return outcome
+
+
+def _beyond_floats(finding: Finding, claims: Array) -> bool:
+    """Whether a rule that ran in floats is further off than its own rounding could put it."""
+    largest = max((abs(c) for c in claims[finite(claims)]), default=0)
+    close = abs(finding.claimed - finding.true) < 1e-6 * largest + 1e-12
+    return not close or bool(is_mirror(finding.claimed, finding.true))
+
+
+def _judge(claimed: Number, slopes: Slopes, slack: Number) -> Outcome:
+    sides = [slope for slope in slopes[:2] if slope == slope]
+    if not sides:
+        return "unknown"
+    steep = any(abs(slope) == math.inf for slope in sides)
+    if not abs(claimed) < math.inf:  # sqrt at 0 has no finite slope, and its rule says so
+        return "kink" if steep else "wrong"
+    if steep or abs(sides[0] - sides[-1]) > 2 * slack + 1e-18 * abs(sides[0]):
+        return "kink"
+    return "right" if abs(claimed - sides[0]) <= slack else "wrong"

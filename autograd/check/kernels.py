@@ -162,7 +162,7 @@ def compute(op: Op, operands: Sequence[Number], params: Params) -> Array:
     if op is e.cast:
         x, dtype = lift(operands[0]), np.dtype(params["dtype"])
         if dtype.kind == "f":
-            return x
+            return x.copy()
         return (each(int, x) if dtype.kind in "iu" else np.asarray(x != 0)).astype(dtype)
     xs = list(operands)
     for i in numeric(op, len(xs)):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import ml_dtypes
 import mpmath
 import numpy as np
 
@@ -43,6 +44,15 @@ def precision(bits: int, jitter: int | None = None) -> Iterator[None]:
         now.jitter = None
 
 
+def finfo(dtype: Any) -> Any:
+    """NumPy's `finfo`, for bfloat16 too."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
+def is_half(dtype: Any) -> bool:
+    return dtype in (np.float16, ml_dtypes.bfloat16)
+
+
 def note(bits: int) -> None:
     """Remember a magnitude of 2 ** bits: a sum that holds it may need as many bits more."""
     if now.large < bits < MOST:
@@ -56,26 +66,34 @@ def each(function: Callable[..., Any], *arrays: Number) -> Array:
     return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
 
 
-def lift(x: Number, constant: bool = False) -> Array:
-    """Plain numbers as exact ones.
+def uncertainty(constant: Array) -> Array:
+    """What part of each entry may be the rounding that it met before it got here.
 
-    A constant such as 1/3 or sqrt(2/π) was rounded before it got here, so two right formulas can
-    differ in the 16th digit. Shaking such constants shows how much of a difference they explain.
+    1/3 and sqrt(2/π) were rounded, so two right formulas can differ in the 16th digit. A small
+    constant may be a difference, as 1 - 0.99999 is, and carry the rounding of a 1.
     """
+    x = np.where(np.isfinite(constant), constant, 0)
+    looks_rounded = (np.frexp(x)[0] * 4096 % 1 != 0) & (x != np.floor(x))
+    if x.dtype == np.float32:
+        return looks_rounded * 2.0**-21  # type: ignore[no-any-return]
+    return looks_rounded * 2.0**-50 / np.clip(abs(x), 2.0**-26, 2.0**-6)  # type: ignore[no-any-return]
+
+
+def lift(x: Number, constant: bool = False) -> Array:
+    """Plain numbers as exact ones. Shaking a constant shows what its rounding can explain."""
     x = np.asarray(x)
     if x.dtype.kind == "O":
         return x  # type: ignore[no-any-return]
     exact = each(now.mp.mpf, x.astype(object))
     if x.dtype.kind != "f" or not x.size:
         return exact
-    mantissa, exponent = np.frexp(np.where(np.isfinite(x), x, 0))
+    exponent = np.frexp(np.where(np.isfinite(x), x, 0))[1]
     note(int(exponent.max()))
     note(int(exponent.min()))
-    if constant and (rounded := (mantissa * 4096 % 1 != 0) & (x != np.floor(x))).any():
+    if constant and (size := uncertainty(x)).any():
         now.rounded = True
         if now.jitter is not None:
-            size = 2.0**-21 if x.dtype == np.float32 else 2.0**-44
-            shake = rounded * now.jitter.uniform(-size, size, x.shape)
+            shake = size * now.jitter.uniform(-1, 1, x.shape)
             return each(lambda c, u: c + c * u if u else c, exact, shake)
     return exact
 
@@ -83,8 +101,8 @@ def lift(x: Number, constant: bool = False) -> Array:
 def rounded(x: Array, dtype: Any = float) -> Array:
     """The nearest floats, rounded once, subnormal numbers too."""
     if x.dtype.kind != "O":
-        return x
-    mp, info = now.mp, np.finfo(dtype)
+        return x.astype(dtype, copy=False)
+    mp, info = now.mp, finfo(dtype)
 
     def nearest(y: Any) -> float:
         if not y or not mp.isfinite(y):
@@ -96,16 +114,18 @@ def rounded(x: Array, dtype: Any = float) -> Array:
         return float(mp.ldexp(mp.nint(mp.ldexp(y, -last)), last))
 
     with np.errstate(all="ignore"):
-        return each(nearest, x).astype(dtype)
+        return each(nearest, x).astype(float).astype(dtype)
 
 
 def finite(x: Array) -> Array:
-    """Which exact numbers are neither infinite nor NaN."""
-    return each(now.mp.isfinite, x).astype(bool)
+    """Which numbers, exact or not, are neither infinite nor NaN."""
+    return each(now.mp.isfinite, x).astype(bool) if x.dtype.kind == "O" else np.isfinite(x)
 
 
 def flushed(x: Array) -> Array:
     """With 0 for what lies below the floor: that is all that is left of a sum that cancels."""
+    if x.dtype.kind != "O":
+        return x
     floor = now.mp.ldexp(1, -FLOOR)
     return each(lambda y: now.mp.zero if abs(y) <= floor else y, x)
 
@@ -124,28 +144,14 @@ def same(a: Array, b: Array, slack: Number = 0, bits: int = AGREE) -> Array:
     return each(agree, a, b, slack).astype(bool)
 
 
-def shaken(measure: Callable[[int], Array], result: Array) -> Iterator[Array]:
-    """Growing estimates of how far rounded constants move `result`, which `measure(seed)` redoes.
-
-    There are several, since one random shake may happen to move nothing.
-    """
-    reach = np.zeros(result.shape, object)
-    for seed in range(6 if now.rounded else 0):
-        reach = each(
-            lambda r, x, y: max(r, abs(x - y)) if now.mp.isfinite(x - y) else r,
-            reach,
-            measure(seed),
-            result,
-        )
-        yield reach
-
-
 class Unavailable(Exception):
     """Exact arithmetic cannot answer. The message says why, as a clause."""
 
 
-def settle(compute: Callable[[], Array], reach: int = FLOOR) -> tuple[Array, int]:
-    """What `compute` gives once more bits change nothing, and the bits that it took.
+def settle(
+    compute: Callable[[], list[Array]], reach: int = FLOOR, judged: int | None = None
+) -> tuple[list[Array], int]:
+    """What `compute` gives once more bits leave its first `judged` arrays alone, and the bits.
 
     Agreement alone is not enough: 1 - σ(200) is 0 with 128 bits and with 256. So the precision
     also covers the largest magnitude met (up to `reach` bits), and a 0 is only believed at a
@@ -154,7 +160,8 @@ def settle(compute: Callable[[], Array], reach: int = FLOOR) -> tuple[Array, int
     bits, before, deep = GUARD, None, False
     while bits <= 2 * MOST:
         with precision(bits):
-            result = compute()
+            arrays = compute()
+        result = np.concatenate(arrays[:judged])
         large, small = now.large, now.small
         unchanged = before is not None and bool(same(result, before, bits=AGREE + 10).all())
         vanished = small > 60 and bool((result == 0).any())
@@ -165,7 +172,7 @@ def settle(compute: Callable[[], Array], reach: int = FLOOR) -> tuple[Array, int
         if needed > bits:
             bits, before = needed + 64, None
         elif unchanged:
-            return result, bits
+            return arrays, bits
         else:
             bits, before = bits + 64 if before is None else 2 * bits, result
     raise Unavailable(f"the result does not settle within {2 * MOST:,} bits")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,18 +14,25 @@ import numpy as np
 
 from ..backprop import conform
 from ..frontend.number import stand_for
+from ..functional.own import WrongShape
 from ..functional.pull import downstream, pull, with_nodes
+from ..gradients.marked import Marked
 from ..mode import switch
 from ..node import Node, Record, data_of, is_tracked, topological_order
-from ..operands import Array, Number, Shape, as_operand, dtype_of, peek, quiet, shape_of
+from ..operands import Array, Number, Shape, as_operand, peek, quiet
 from ..operands.tree import rebuild
-from ..ops.matmul import linear, matmul
 from ..ops.shapes import reshape, stack
 from ..tensor import Tensor
 from ..value import Value
+from .altered import altered
 from .arguments import Input, Slot, read, walk
 from .isolation import Isolation
-from .standins import StandIn
+from .libraries import library_at_fault, unwrapped
+from .progress import tick
+from .standins import StandIn, custom, work_of_step
+from .wide import Wide
+
+WHOLE = 20_000  # operations up to which the checks use exact arithmetic
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,9 @@ class Problem:
     inputs: Sequence[Input]
     arity: int  # how many inputs the function takes; the others are upstream gradients
     order: int = 0  # how many times it has been differentiated
+    skipped: frozenset[int] = frozenset()  # inputs whose gradients are not asked for
+    half: Any = None  # the 16-bit type in which floats compute it, if any
+    unfolded: bool = False  # whether custom ops are recorded as the steps of their forward
 
     @classmethod
     def of(
@@ -43,13 +55,67 @@ class Problem:
     ) -> Problem:
         """With `own`, a function that is a module has its parameters among the inputs."""
         slots, inputs = read(function, args, kwargs, who, own)
-        return cls(function, slots, kwargs, inputs, len(inputs))
+        halves = {np.dtype(x.half) for x in inputs if x.half is not None}
+        if len(halves) > 1:
+            raise TypeError(f"{who}: the arguments mix float16 and bfloat16")
+        half = next(iter(halves), None)
+        return cls(function, slots, kwargs, inputs, len(inputs), half=half).tried(who)
+
+    def tried(self, who: str) -> Problem:
+        """This problem, once it has run. If it fails for want of a wrapper, the error says so."""
+        try:
+            return self.floats.problem
+        except Exception as error:
+            if library := library_at_fault(error):
+                raise unwrapped(library, who) from error
+            raise
+
+    def at(self, arrays: Sequence[Array]) -> Problem:
+        """The same function at other numbers."""
+        inputs = [x._replace(array=a) for x, a in zip(self.inputs, arrays, strict=True)]
+        return replace(self, inputs=inputs)
+
+    def only(self, k: int) -> Problem:
+        return replace(self, skipped=frozenset(range(len(self.inputs))) - {k})
+
+    @cached_property
+    def widened(self) -> Problem:
+        """In float64, unless the function insists on its type."""
+        plain = replace(self, half=None)
+        with suppress(Exception):
+            wide = plain.at([x.array.astype(float) for x in self.inputs])
+            if len(wide.floats.values) == len(self.floats.values):
+                return wide
+        return plain
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The narrowest float type of the inputs and the outputs."""
+        arrays = [*(x.array for x in self.inputs), *self.floats.values]
+        narrow = any(x.dtype == np.float32 for x in arrays)
+        return np.dtype(self.half if self.half is not None else np.float32 if narrow else float)
+
+    def without_gradients(self) -> dict[int, str]:
+        """The inputs that get no gradient: "" if a rule is None, or what is wrong with a shape."""
+        seeds = self.seeds(1.0)
+        found: dict[int, str] = {}
+        asked = [k for k in range(len(self.inputs)) if k not in self.skipped]
+        try:
+            (call := self.floats).gradients(seeds)
+        except WrongShape as error:
+            if len(asked) == 1:
+                return {asked[0]: str(error)}
+            for k in asked:  # one input's wrong shape must not hide the others
+                found |= self.only(k).without_gradients()
+            return found
+        reached = (k for k in asked if call.reached[k])
+        return {k: "" for k in reached if call.found.keys().isdisjoint(call.variables[k])}
 
     def derivative(self, seeds: Sequence[Array]) -> Problem:
         """The backward pass as a function of the inputs and of the upstream gradients."""
         upstream = [
-            Input("upstream gradient", seed, "value" if isinstance(y, Value) else "tensor")
-            for seed, y in zip(seeds, self.floats.outputs, strict=True)
+            Input("upstream gradient", g, "value" if isinstance(y, Value) else "tensor", (), "g")
+            for g, y in zip(seeds, self.floats.outputs, strict=True)
         ]
         return replace(self, inputs=[*self.inputs, *upstream], order=self.order + 1)
 
@@ -74,25 +140,38 @@ class Problem:
     @cached_property
     def work(self) -> int:
         """Roughly how many arithmetic operations the function takes."""
-        return work_of(self.floats.nodes) + sum(x.array.size for x in self.inputs)
+        nodes, size = self.floats.nodes, sum(x.array.size for x in self.inputs)
+        work = size + work_of(nodes)
+        if is_small(work) and any(node.op and node.op.kind == "custom" for node in nodes):
+            custom.work = 0  # one node may hide a whole solver, so count its steps as they run
+            with suppress(Exception):
+                Trial(self, [Wide.variable(x.array) for x in self.inputs], Wide)
+            return max(work, size + custom.work)
+        return work
 
     @cached_property
     def entrywise(self) -> bool:
         """Whether each entry of a gradient scales with the matching upstream entry alone."""
         seeds = self.seeds(1.0)
-        if len(seeds) != 1 or any(x.array.shape != seeds[0].shape for x in self.inputs):
+        shapes = {x.array.shape for k, x in enumerate(self.inputs) if k not in self.skipped}
+        if len(seeds) != 1 or (seeds[0].size != 1 and shapes != {seeds[0].shape}):
             return False
+        if self.half is not None:  # where scaling would overflow
+            return replace(self, half=None).entrywise
         draws = np.random.default_rng(0).permutation(seeds[0].size).reshape(seeds[0].shape)
         factors = (-2.0) ** (draws % 16 + 1)  # these scale a float without rounding
         plain, scaled = self.floats.gradients(seeds), self.floats.gradients([seeds[0] * factors])
-        return any(peek(g).any() for g in plain) and all(
+        factors = factors.reshape(()) if factors.size == 1 else factors
+        return (factors.size == 1 or any(peek(g).any() for g in plain)) and all(
             np.allclose(peek(g) * factors, peek(h), 1e-6, 1e-30, equal_nan=True)
-            for g, h in zip(plain, scaled, strict=True)
+            for k, (g, h) in enumerate(zip(plain, scaled, strict=True))
+            if k not in self.skipped
         )
 
     def seeds(self, scalar: float) -> list[Array]:
         """An upstream gradient for each output."""
-        return uneven([y.shape for y in self.floats.values], scalar)
+        seeds = uneven([y.shape for y in self.floats.values], scalar)
+        return seeds if self.half is None else [g.astype(self.half).astype(float) for g in seeds]
 
 
 def uneven(shapes: Sequence[Shape], scalar: float) -> list[Array]:
@@ -112,16 +191,12 @@ def uneven(shapes: Sequence[Shape], scalar: float) -> list[Array]:
 
 def work_of(nodes: Sequence[Node]) -> int:
     """Roughly how many arithmetic operations made these nodes."""
-    total = 0
-    for node in nodes:
-        if (record := node.record) is not None:
-            size = max(math.prod(shape_of(x)) for x in (record.out, *record.values))
-            if record.op in (matmul, linear):
-                size += math.prod(shape_of(record.out)) * record.values[0].shape[-1] // 8
-            total += len(record.values) + (
-                size * 5 if record.op.kind in ("fused", "custom") else size
-            )
-    return total
+    records = filter(None, (node.record for node in nodes))
+    return sum(work_of_step(record.op, record.values, record.out) for record in records)
+
+
+def is_small(work: int) -> bool:
+    return work <= WHOLE
 
 
 class Trial:
@@ -135,14 +210,19 @@ class Trial:
         kind: type[StandIn] | None = None,
         isolated: bool = True,
     ) -> None:
-        self.problem, self.tracer = problem, Isolation(kind) if isolated else None
+        tick()
+        half = problem.half if kind is None else None
+        self.problem = problem
+        self.tracer = Isolation(kind, problem.unfolded, half) if isolated else None
+        self.locals: dict[Node, str] = {}  # what the unfolded function calls its nodes
         # The function may also close over a node that it is passed: that is the same variable.
         self.aliases: dict[Node, Node] = {}
         with self._mode(differentiating=True):
             self.variables = [self._fresh(*pair) for pair in zip(problem.inputs, data, strict=True)]
             aliased = len(self.aliases)
             args = [walk(self._argument, arg, "") for arg in problem.args]
-            self.result = problem.function(*args, **problem.kwargs)
+            with _noting_names(self.locals) if problem.unfolded else nullcontext():
+                self.result = problem.function(*args, **problem.kwargs)
             self.names: list[str] = []
             self.outputs: list[Number] = []
             walk(self._output, self.result, "value")
@@ -163,6 +243,8 @@ class Trial:
             nodes = [Value(item) for item in data.reshape(-1)]
         else:
             nodes = [Value(data, x.name) if x.form == "value" else Tensor(data, label=x.name)]
+        if self.tracer is not None and self.tracer.half is not None and x.half is not None:
+            self.tracer.narrow[nodes[0]] = data
         for original, node in zip(x.originals, nodes, strict=False):
             stand_for(node, original)
             if isinstance(original, Node) and original not in self.aliases:
@@ -188,7 +270,8 @@ class Trial:
     @cached_property
     def values(self) -> list[Array]:
         """The outputs, as arrays of floats."""
-        return [y if y.dtype.kind == "f" else y.astype(float) for y in map(peek, self.data)]
+        arrays = [y if y.dtype.kind == "f" else y.astype(float) for y in map(peek, self.data)]
+        return [y.astype(np.float32) if y.itemsize == 2 else y for y in arrays]
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -205,19 +288,39 @@ class Trial:
         return [not found.isdisjoint(nodes) for nodes in self.variables]
 
     @quiet
-    def gradients(self, seeds: Sequence[Number]) -> list[Number]:
-        """The gradient of Σ seed · output for each input."""
+    def gradients(
+        self, seeds: Sequence[Number], alter: Callable[[Record], Record] | None = None
+    ) -> list[Number]:
+        """The gradient of Σ seed · output for each input. `alter` may change each record."""
+        tick()
         with self._mode(differentiating=False):
-            return self._pull(seeds, len(self.variables), build_graph=False)
+            return self._pull(seeds, len(self.variables), False, alter)
 
-    def _pull(self, seeds: Sequence[Number], count: int, build_graph: bool) -> list[Number]:
+    def _pull(
+        self,
+        seeds: Sequence[Number],
+        count: int,
+        build_graph: bool,
+        alter: Callable[[Record], Record] | None = None,
+    ) -> list[Number]:
+        narrow = self.tracer.narrow if self.tracer else {}
+
+        def round_(g: Number) -> Number:
+            assert self.tracer is not None
+            return Marked(round_(g.data), g.live) if type(g) is Marked else self.tracer.rounded(g)
+
         def read(node: Node) -> Record:
             record = with_nodes(node) if build_graph else node.record
             assert record is not None
+            record = record if alter is None else alter(record)
+            if node in narrow:  # the gradient that a narrow node holds is narrow too
+                record = altered(record, before=round_)
             ends_here = node in self.aliases  # it is an input, even if it was computed from another
             return record._replace(sources=[None] * len(record.sources)) if ends_here else record
 
-        ends = [*(node for nodes in self.variables[:count] for node in nodes), *self.aliases]
+        asked = (v for k, v in enumerate(self.variables[:count]) if k not in self.problem.skipped)
+        ends = dict.fromkeys(node for nodes in asked for node in nodes)
+        ends |= {original: None for original, node in self.aliases.items() if node in ends}
         order = downstream(self._behind(self.outputs), ends)
         self.found = found = pull(order, self.outputs, seeds, ends, read)
         for original, node in self.aliases.items():
@@ -227,15 +330,31 @@ class Trial:
         gradients = []
         for x, nodes in zip(self.problem.inputs, self.variables[:count], strict=False):
             parts = [found[node] if node in found else conform(0.0, node) for node in nodes]
+            parts = [round_(parts[0])] if nodes[0] in narrow else parts
             gradients.append(
                 reshape(stack(parts), x.array.shape) if x.form == "values" else parts[0]
             )
         return gradients
 
 
-def float_type(arrays: Sequence[Number]) -> np.dtype[Any]:
-    """The narrowest float type among these arrays."""
-    return np.dtype(np.float32 if any(dtype_of(x) == np.float32 for x in arrays) else float)
+@contextmanager
+def _noting_names(names: dict[Node, str]) -> Iterator[None]:
+    """As each of the user's functions returns, note which nodes its variables hold."""
+
+    def watch(frame: Any, event: str, _: Any) -> None:
+        if event == "return" and not str(frame.f_globals.get("__name__")).startswith("autograd."):
+            for name, x in frame.f_locals.items():
+                if isinstance(x, Node):
+                    names.setdefault(x, name)
+
+    if sys.getprofile() is not None:  # a profiler is using the hook
+        yield
+        return
+    sys.setprofile(watch)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
 
 
 def require_repeatable(problem: Problem, who: str) -> None:

@@ -1,10 +1,8 @@
-"""A problem's value and gradients in exact arithmetic: all entries, or as many as is quick."""
+"""A problem's value and gradients with more digits than floats have: exactly, if it is small."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,173 +11,74 @@ from ..operands import Array, Number, as_operand
 from .arguments import walk
 from .precision import FLOOR, MOST, Unavailable, lift, now, precision, rounded, settle
 from .problem import Problem, Trial
-from .sampling import Deferred, Plan, affordable, require_few, summed_only, touched
-from .standins import Exact, custom, entries_of
+from .progress import progress
+from .standins import Exact, StandIn, custom, on_stand_ins
+from .wide import Shaken, wider_than
 
-WHOLE = 20_000  # operations up to which `compare` and `gradcheck` compute every entry exactly
 LIMIT = 500_000  # operations past which `exact` refuses
-SAMPLE = 256  # the most entries that are sampled from one array
 
 Nudge = Mapping[tuple[int, int], Number]  # (input, flat position) -> how far it moves
 UNMOVED: Nudge = {}
 
 
-@contextmanager
-def _on_stand_ins() -> Iterator[None]:
-    """The function has run on floats, so if it raises now, it cannot take exact numbers."""
-    try:
-        yield
-    except (Unavailable, MemoryError):
-        raise
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise Unavailable(f"the function cannot run on mpmath ({cause})") from error
-
-
 class Referee:
-    """Exact results for the entries at `places`: a list for each output, then for each gradient."""
+    """Gives flat arrays: one for each output, then one for each input's gradient."""
 
-    places: list[Array]
-    sampled = False
-
-    def __init__(self, problem: Problem, seeds: Sequence[Array]) -> None:
-        self.problem, self.seeds = problem, seeds
-        self.bits = 0
+    def __init__(self, problem: Problem, seeds: Sequence[Array], exactly: bool = True) -> None:
+        self.problem, self.seeds, self.exactly = problem, seeds, exactly
+        self.bits = now.mp.prec
         self.rule_in_floats = False
 
-    def compute(self, nudge: Nudge) -> list[Array]:
-        """Those entries, at the working precision."""
-        raise NotImplementedError
+    def _call(self, kind: type[StandIn], nudge: Nudge) -> Trial:
+        data = [kind.variable(x.array) for x in self.problem.inputs]
+        for (k, place), by in nudge.items():
+            data[k].entries.flat[place] += by
+        return Trial(self.problem, data, kind)
+
+    def _compute(self, kind: type[StandIn], nudge: Nudge) -> list[Array]:
+        custom.rule_in_floats = False
+        with on_stand_ins():
+            call = self._call(kind, nudge)
+            gradients = call.gradients([kind.variable(seed) for seed in self.seeds])
+        self.rule_in_floats = custom.rule_in_floats
+        return [kind.flat(x) for x in (*call.data, *gradients)]
 
     def total(self, nudge: Nudge) -> Number:
-        """Σ seed · output, give or take a constant, from the forward pass alone."""
-        raise NotImplementedError
+        """Σ seed · output in exact arithmetic, from the forward pass alone."""
+        outputs = np.concatenate([Exact.flat(y) for y in self._call(Exact, nudge).data])
+        weights = np.concatenate([seed.ravel() for seed in self.seeds])
+        return now.mp.fdot(lift(weights[weights != 0]), outputs[weights != 0])
 
     def settled(self, nudge: Nudge = UNMOVED, reach: int = FLOOR) -> list[Array]:
-        """Those entries, at a precision past which they do not change."""
-        flat, self.bits = settle(lambda: np.concatenate(self.compute(nudge)), reach)
-        return np.split(flat, np.cumsum([len(p) for p in self.places])[:-1])
+        """The results, at a precision past which they do not change; or in a wider float."""
+        if not self.exactly:
+            return self._compute(wider_than(self.problem.dtype), nudge)
+        results, self.bits = settle(lambda: self._compute(Exact, nudge), reach)
+        return results
 
     def shaken(self, jitter: int, nudge: Nudge = UNMOVED) -> list[Array]:
-        """Those entries once more, with the rounded constants shaken."""
+        """The results once more, with whatever was rounded shaken."""
         with precision(self.bits, jitter):
-            return self.compute(nudge)
+            return self._compute(Exact if self.exactly else Shaken, nudge)
 
-    def _weigh(self, outputs: Sequence[Array], places: Sequence[Array]) -> Number:
-        weights = np.concatenate([w.flat[p] for w, p in zip(self.seeds, places, strict=True)])
-        return now.mp.fdot(lift(weights[weights != 0]), np.concatenate(outputs)[weights != 0])
+    def trusted(self, reach: int = FLOOR) -> list[Array]:
+        """`settled`, unless a rule had to run in floats."""
+        results = self.settled(reach=reach)
+        if self.rule_in_floats:
+            raise Unavailable("a custom rule runs on NumPy's floats alone")
+        return results
 
+    def doubts(self, results: Sequence[Array], draws: int) -> Iterator[list[Array]]:
+        """Growing estimates of how far rounding may have moved each of `results`.
 
-class Whole(Referee):
-    """Runs the function on exact numbers."""
-
-    def __init__(self, problem: Problem, seeds: Sequence[Array]) -> None:
-        super().__init__(problem, seeds)
-        arrays = [*problem.floats.values, *(x.array for x in problem.inputs)]
-        self.places = [np.arange(x.size) for x in arrays]
-
-    def _call(self, nudge: Nudge) -> Trial:
-        data = [lift(x.array) for x in self.problem.inputs]
-        for (k, place), by in nudge.items():
-            data[k].flat[place] += by
-        return Trial(self.problem, [Exact(x) for x in data], Exact)
-
-    def compute(self, nudge: Nudge) -> list[Array]:
-        custom.rule_in_floats = False
-        with _on_stand_ins():
-            call = self._call(nudge)
-            gradients = call.gradients([Exact(lift(seed)) for seed in self.seeds])
-        self.rule_in_floats = custom.rule_in_floats
-        return [entries_of(x) for x in (*call.data, *gradients)]
-
-    def total(self, nudge: Nudge) -> Number:
-        outputs = [entries_of(y) for y in self._call(nudge).data]
-        return self._weigh(outputs, self.places[: len(outputs)])
-
-
-class Sampled(Referee):
-    """Takes, from a list of candidates for each array, as many as the budget allows."""
-
-    sampled = True
-
-    def __init__(self, problem: Problem, seeds: Sequence[Array], candidates: list[Array]) -> None:
-        super().__init__(problem, seeds)
-        custom.rule_in_floats = False
-        self.leaves = [Deferred(x.array, variable=True) for x in problem.inputs]
-        with _on_stand_ins():
-            call = Trial(problem, self.leaves, Deferred)
-            gradients = call.gradients([Deferred(seed, variable=True) for seed in seeds])
-        self.rule_in_floats = custom.rule_in_floats
-        self.arrays = [x if isinstance(x, Deferred) else Deferred(x) for x in call.data + gradients]
-        self.places = list(candidates)
-        for k, x in enumerate(self.arrays):  # a mean over the whole batch is out of reach
-            try:
-                Plan([(x, candidates[k][:1])])
-            except Unavailable:
-                self.places[k] = candidates[k][:0]
-        if not any(map(len, self.places[len(seeds) :])):
-            raise Unavailable("each gradient entry depends on too many others for exact arithmetic")
-        most = max(map(len, self.places))
-        count = affordable(lambda n: self._plan([p[:n] for p in self.places]), most)
-        self.places = [p[:count] for p in self.places]
-
-    def _plan(self, places: Sequence[Array]) -> Plan:
-        return Plan(list(zip(self.arrays, places, strict=True)))
-
-    @cached_property
-    def _backward(self) -> Plan:
-        return self._plan(self.places)
-
-    @cached_property
-    def _forward(self) -> Plan:
-        outputs = self.arrays[: len(self.seeds)]
-        masks = touched(outputs, dict(zip(self.leaves, self.places[len(outputs) :], strict=True)))
-        requests = [(y, np.flatnonzero(masks.get(y, False))) for y in outputs]
-        return Plan(requests, summed_only(outputs, masks))
-
-    def _run(self, plan: Plan, nudge: Nudge) -> list[Array]:
-        moves: dict[Deferred, dict[int, Number]] = {}
-        for (k, place), by in nudge.items():
-            moves.setdefault(self.leaves[k], {})[place] = by
-        with np.errstate(all="ignore"):
-            return plan.run(moves)
-
-    def compute(self, nudge: Nudge) -> list[Array]:
-        return self._run(self._backward, nudge)
-
-    def total(self, nudge: Nudge) -> Number:
-        plan = self._forward
-        return self._weigh(self._run(plan, nudge), [places for _, places in plan.requests])
-
-
-def referees(
-    problems: Sequence[Problem], seeds: Sequence[Array], candidates: Callable[[], list[Array]]
-) -> list[Referee]:
-    """A referee for each problem, all for the same entries."""
-    now.rounded = False
-    if max(problem.work for problem in problems) <= WHOLE:
-        return [Whole(problem, seeds) for problem in problems]
-    require_few(max(len(problem.floats.nodes) for problem in problems))
-    found: list[Referee] = []
-    for problem in problems:
-        found.append(Sampled(problem, seeds, found[-1].places if found else candidates()))
-    for referee in found:
-        referee.places = found[-1].places
-    return found
-
-
-def suspects(*scores: Array) -> Array:
-    """Entries to sample: the highest by each score, others in their rows, then random ones.
-
-    More entries of a row cost little, as they mostly depend on the same numbers.
-    """
-    size, width = scores[0].size, (1, *scores[0].shape)[-1]
-    rng = np.random.default_rng(0)
-    chosen = [int(np.argmax(score)) for score in scores if size]
-    rows = np.array(chosen, int) // width * width if size else np.arange(0)
-    chosen += (rows + rng.choice(width, (min(width, 32), 1), replace=False)).ravel().tolist()
-    chosen += rng.choice(size, min(size, SAMPLE), replace=False).tolist()
-    return np.array(list(dict.fromkeys(chosen))[:SAMPLE], int)
+        There are several, since one random shake may happen to move nothing.
+        """
+        doubts: list[Any] = [0] * len(results)
+        for jitter in range(draws if now.rounded or not self.exactly else 0):
+            for i, (x, y) in enumerate(zip(self.shaken(jitter), results, strict=True)):
+                moved = abs(x - y)
+                doubts[i] = np.maximum(doubts[i], np.where(moved == moved, moved, np.inf))
+            yield doubts
 
 
 class ExactResult(NamedTuple):
@@ -189,6 +88,7 @@ class ExactResult(NamedTuple):
     gradients: tuple[Any, ...]
 
 
+@progress("exact")
 def exact(f: Callable[..., Any], *args: Any, upstream: Any = None, **kwargs: Any) -> ExactResult:
     """The value and the gradients of `f(*args, **kwargs)`, correctly rounded.
 
@@ -203,14 +103,12 @@ def exact(f: Callable[..., Any], *args: Any, upstream: Any = None, **kwargs: Any
     if sum(x.array.size for x in problem.inputs) > LIMIT or problem.work > LIMIT:
         raise ValueError(
             f"exact: this takes more than {LIMIT:,} operations. Pass a slice of the batch, "
-            "or use compare or gradcheck, which sample"
+            "or use compare or gradcheck, which take any size"
         )
     floats = problem.floats
-    referee = Whole(problem, _upstream(upstream, floats.values))
+    referee = Referee(problem, _upstream(upstream, floats.values))
     try:
-        results = referee.settled(reach=MOST)
-        if referee.rule_in_floats:
-            raise Unavailable("a custom rule cannot run on mpmath")
+        results = referee.trusted(reach=MOST)
     except Unavailable as error:
         raise ValueError(f"exact: {error}") from error
 

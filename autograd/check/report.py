@@ -21,6 +21,7 @@ class Report:
     """The result of a check. It is true if `ok`, and prints as its `verdict`, tables and notes."""
 
     ok: bool
+    checked = True  # false if there is no verdict either way, and then `ok` is false too
     verdict: str
     notes: Sequence[str] = ()
     _badges = ("FAIL", "OK")
@@ -28,11 +29,15 @@ class Report:
     def _tables(self) -> Sequence[Table]:
         return ()
 
+    @property
+    def _badge(self) -> str:
+        return self._badges[self.ok] if self.checked else "NOT CHECKED"
+
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        parts = [_wrapped(f"{self._badges[self.ok]}: {self.verdict}")]
+        parts = [_wrapped(f"{self._badge}: {self.verdict}")]
         parts += [_text_table(table) for table in self._tables()]
         parts += ["\n".join(map(_wrapped, self.notes))] if self.notes else []
         return "\n\n".join(parts)
@@ -42,8 +47,8 @@ class Report:
         return str(self)
 
     def _repr_html_(self) -> str:
-        colour = "#1a7f37" if self.ok else "#cf222e"
-        badge = f'<span style="{_BADGE};background:{colour}">{self._badges[self.ok]}</span>'
+        colour = "#1a7f37" if self.ok else "#cf222e" if self.checked else "#9a6700"
+        badge = f'<span style="{_BADGE};background:{colour}">{self._badge}</span>'
         parts = [f'<p style="margin:.5em 0;max-width:52em">{badge} {_html(self.verdict)}</p>']
         parts += [_html_table(table) for table in self._tables()]
         parts += [
@@ -97,6 +102,12 @@ def apart(a: Any, b: Any) -> tuple[str, str]:
         if number(a, digits) != number(b, digits):
             return number(a, digits), number(b, digits)
     return number(a), f"{number(a)} {'+' if b > a else '-'} {number(abs(b - a), 3)}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """`x, w and b`; or the first few of many."""
+    *first, last = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def entry(name: str, shape: Shape, place: int) -> str:

@@ -29,6 +29,7 @@ class Face(NamedTuple):
     value: Array
     gradient: Array | None
     several: bool  # the arrays pool the entries of several nodes
+    grade: str = ""  # a key of `colours.GRADES`
 
 
 def face(scene: Scene, card: Card, gradient_of: Callable[[int], Number] | None) -> Face:

@@ -10,6 +10,12 @@ INK, MUTED, LINE, PAPER = "#1b2430", "#5f6b7a", "#8793a3", "#ffffff"
 ZERO, TROUBLE, MARK = "#56606e", "#b3004b", "#7a2fd0"
 POSITIVE = (255, 241, 222), (245, 152, 48)  # the palest and the deepest
 NEGATIVE = (228, 240, 253), (92, 164, 236)
+# What a graded node says, its outline and its fill. A card of several nodes shows the first.
+GRADES = {
+    "wrong": ("✗ wrong", "#c4183c", "#fde8ec"),
+    "inherited": ("wrong by inheritance", "#9a6700", "#fff6dc"),
+    "right": ("✓ right", "#1a7f37", "#e6f6ea"),
+}
 
 
 class Scale:

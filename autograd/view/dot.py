@@ -11,7 +11,7 @@ import numpy as np
 
 from ..operands import Array, Number
 from .cards import Face
-from .colours import INK, LINE, MARK, MUTED, PAPER, TROUBLE, Scale
+from .colours import GRADES, INK, LINE, MARK, MUTED, PAPER, TROUBLE, Scale
 from .graph import Scope
 from .names import one_line
 from .numerals import listable, number, summarise, together
@@ -188,6 +188,10 @@ class _DotWriter:
             look |= {"color": TROUBLE, "penwidth": "1.8"}
         tags = [*more_tags, *face.tags]
         lines = []
+        if face.grade:
+            words, ink, fill = GRADES[face.grade]
+            look |= {"color": ink, "penwidth": "2.5", "fillcolor": fill}
+            lines.append(_text(words, MEDIUM, ink, bold=True))
         if card.members == [self.scene.mark]:
             look |= {"color": MARK, "penwidth": "3.5", "fillcolor": "#f6efff"}
             lines.append(_text("▼ look here", MEDIUM, MARK, bold=True))

@@ -1,7 +1,7 @@
 """`explain`: the chain rule for one graph, written out as a teacher would."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..collector import collector_paused
@@ -69,6 +69,26 @@ def explain(node: Node, wrt: Node | Iterable[Node] | None = None, limit: int = 3
             "Local derivatives": writer.section(steps[::-1], writer.locals),
             "Chain rule": writer.section(tracked[::-1], writer.chain),
             "Result": writer.section(ends, writer.result) + writer.remarks(),
+        }
+    )
+
+
+def one_step(root: Node, node: Node, stops: Collection[Node]) -> Explanation:
+    """The part of `explain` that leads to a node's gradient from those of the nearest `stops`."""
+    (graph,) = graphs_of([root], [])
+    if (start := graph.find(node)) is None or not graph.tracked(start):
+        raise ValueError("rule: no gradient reaches that node")
+    writer, wanted = _Writer(graph, 30), [start]
+    for i in wanted:  # the list grows as we go
+        fresh = (j for j in graph.users[i] if j not in wanted and j != graph.last)
+        wanted += [j for j in dict.fromkeys(fresh) if graph.items[j] not in stops]
+    wanted.sort(reverse=True)
+    users = sorted({j for i in wanted for j in graph.users[i]})
+    return Explanation(
+        {
+            "Forward": writer.section(users, writer.forward),
+            "Local derivatives": writer.section(users[::-1], writer.locals),
+            "Chain rule": writer.section(wanted, writer.chain),
         }
     )
 

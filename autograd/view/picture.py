@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from ..collector import collector_paused
 from ..node import Node
 from . import dot, layout
 from .cards import face
+from .colours import GRADES
 from .flow import Flow, has_run, held
 from .folding import BUDGET, Choice
 from .graph import as_node, as_nodes, graphs_of
@@ -90,6 +91,7 @@ def draw(
     *nodes: Node,
     titles: str | Sequence[str] | None = None,
     mark: Node | None = None,
+    grades: Mapping[Node, str] | None = None,
     wrt: Node | Iterable[Node] | None = None,
     show: Literal["both", "forward", "backward"] = "both",
     direction: Direction | None = None,
@@ -102,6 +104,7 @@ def draw(
 
     titles     one for each graph
     mark       a node to highlight; it is never folded away
+    grades     colours nodes as "right", "wrong" or "inherited", as `ag.grade` does
     wrt        keep only the paths from this node, from these, or from a module's parameters
     show       "forward" has values alone. "backward" turns the arrows round and writes on each
                what it carries; it runs a pass of its own, and needs no `backward()` first.
@@ -118,19 +121,21 @@ def draw(
         raise ValueError(f"draw: {len(names)} titles for {len(roots)} graphs")
     if show not in ("both", "forward", "backward"):
         raise ValueError(f"draw: show must be 'both', 'forward' or 'backward', got {show!r}")
+    if grades and not set(grades.values()) <= GRADES.keys():
+        raise ValueError(f"draw: each of the grades must be one of {', '.join(GRADES)}")
 
     graphs = graphs_of(roots, as_nodes(wrt, "wrt"))
     choice = Choice(graphs, budget, fold, unfold, mark)
     scenes = [choice.scene(graph, depth) for graph in graphs]
     panels = [
-        _panel(scene, title and one_line(title), show)
+        _panel(scene, title and one_line(title), show, grades or {})
         for scene, title in zip(scenes, names, strict=True)
     ]
     summary = " and ".join(f"{len(graph):,}" for graph in graphs) + " nodes"
     return Picture(dot.write(panels, direction), summary)
 
 
-def _panel(scene: Scene, title: str, show: str) -> dot.Panel:
+def _panel(scene: Scene, title: str, show: str, grades: Mapping[Node, str]) -> dot.Panel:
     graph = scene.graph
     notes = [scene.note()]
     gradient_of: Any = None
@@ -147,4 +152,8 @@ def _panel(scene: Scene, title: str, show: str) -> dot.Panel:
     elif show == "both":
         notes.append("no gradients yet: call backward()")
     faces = [face(scene, card, gradient_of) for card in scene.cards]
+    graded = {graph.find(node): grade for node, grade in grades.items()}
+    for c, card in enumerate(scene.cards if grades else ()):
+        found = set(map(graded.get, card.members))
+        faces[c] = faces[c]._replace(grade=next((grade for grade in GRADES if grade in found), ""))
     return dot.Panel(scene, faces, title, notes, carried)

@@ -50,7 +50,10 @@ def test_fused_is_composed(name, targets, options, scale):
 
 def test_a_lost_tiny_gradient_is_ok_and_shown():
     report = ag.compare(fused.cross_entropy, composed.cross_entropy, [[40.0, 0.0]], [0])
-    assert report.ok and "composed gives 0 for -4.248e-18" in report.verdict
+    assert report.ok and report.verdict == (
+        "Same function, same gradient. fused keeps 15 digits, composed none, at grad z[0, 0]: "
+        "it gives 0 for -4.248e-18."
+    )
     _, gradient = report.quantities
     assert gradient.ulps[0] < 1 and gradient.ulps[1] > 1e15 and gradient.worst == 0
     assert report.costs[0].nodes == 1 < report.costs[1].nodes
@@ -79,12 +82,12 @@ dead = custom_op(ag.softmax, lambda g, q, z: 0 * g, name="mine")
 @pytest.mark.parametrize(
     "f, g, args, words",
     [
-        (fused.binary_cross_entropy_with_logits, textbook, (30.0, 0), "the same function, but"),
+        (fused.binary_cross_entropy_with_logits, textbook, (30.0, 0), "Same function, but"),
         (fused.binary_cross_entropy_with_logits, textbook, (1e3, 0), "gives inf for 1000"),
         (ag.softmax, partial(composed.softmax, stable=False), ([1e3, 0.0],), "gives nan"),
-        (ag.log1p, lambda x: ag.log(1 + x), (1e-10,), "the same function, but"),
-        (ag.softplus, ag.relu, (40.0,), "different functions"),
-        (ag.sigmoid, flipped, (40.0,), "mine is the wrong one, as the sign is flipped"),
+        (ag.log1p, lambda x: ag.log(1 + x), (1e-10,), "Same function, but"),
+        (ag.softplus, ag.relu, (40.0,), "Different functions"),
+        (ag.sigmoid, flipped, (40.0,), "mine is the wrong one: the sign is flipped"),
         (dead, ag.softmax, (Z,), "mine is the wrong one"),
         (ag.relu, lambda x: ag.maximum(x, 0), (0.0,), "kink"),
         (ag.sum, ag.exp, (Z,), "gives shape"),
@@ -127,10 +130,10 @@ def test_infinite_logits():
     assert ag.compare(*forms, [math.inf, -math.inf, 1.0], [1, 0, 1])
 
 
-def test_a_large_batch_is_sampled_and_says_so():
+def test_a_large_batch_is_held_against_a_wider_float():
     z, y = RNG.normal(size=(256, 200)) * 20, RNG.integers(200, size=256)
     report = ag.compare(fused.cross_entropy, composed.cross_entropy, z, y)
-    assert report and report.method == "sampled" and "of 51,200 for grad z" in report.notes[0]
+    assert report and report.method == "wide" and len(report.quantities[1].exact) == 51_200
 
     def loss(z):
         return ag.cross_entropy(z, y)
@@ -142,14 +145,32 @@ def test_a_large_batch_is_sampled_and_says_so():
     assert not ag.compare(fused.cross_entropy, lambda z, y: ag.cross_entropy(z, y) + 1e-9, z, y)
 
 
-def test_outside_mpmath_the_sides_are_held_against_each_other():
+def test_the_truth_comes_from_whichever_side_runs_exactly():
     special = pytest.importorskip("scipy.special")
-    for sign in (1, -1):
+    right = custom_op(special.expit, lambda g, s, z: g * s * special.expit(-z))
+    for sign, z in itertools.product((1, -1), (Z, -40.0)):
         op = custom_op(special.expit, lambda g, s, z, sign=sign: sign * g * s * (1 - s), name="op")
-        for z in (Z, -40.0):
-            report = ag.compare(ag.sigmoid, op, z)
-            assert report.ok == (sign == 1) and report.method == "float64", report
-            assert "cannot run on mpmath" in report.notes[0]
+        for pair, method in (
+            ((ag.sigmoid, op), "exact"),
+            ((op, ag.sigmoid), "exact"),
+            ((right, op), "float64"),
+        ):
+            report = ag.compare(*pair, z)
+            assert report.ok == (sign == 1) and report.method == method, report
+            assert "runs on NumPy's floats alone" in report.notes[0]
+
+
+@pytest.mark.parametrize("rows", [4, 4000])
+@pytest.mark.parametrize("dtype, z, digits", [(float, 20, 7), (float, 50, 0), (np.float32, 12, 2)])
+def test_the_verdict_counts_the_digits_that_are_kept(rows, dtype, z, digits):
+    logits = np.zeros((rows, 2), dtype)
+    logits[3, 0] = z
+    report = ag.compare(fused.cross_entropy, composed.cross_entropy, logits, [0] * rows)
+    error = abs(report.quantities[1].results[1][3, 0] * rows * (1 + math.exp(z)) + 1)
+    kept = round(-math.log10(error) - 0.499)
+    assert digits <= kept <= digits + 1
+    fewest = f"only {kept}" if kept else "none"
+    assert report.ok and f"composed {fewest}, at grad z[3, 0]" in report.verdict, report
 
 
 def test_the_picture_has_gradients_and_the_callers_nodes_have_none():
@@ -189,7 +210,7 @@ def test_exact_keeps_the_structure_and_the_dtype():
 def test_exact_refuses_clearly():
     with pytest.raises(ValueError, match="more than 500,000 operations"):
         ag.exact(ag.cross_entropy, np.zeros((1024, 1000)), np.zeros(1024, int))
-    with pytest.raises(ValueError, match="`cbrt` cannot run on mpmath"):
+    with pytest.raises(ValueError, match="`cbrt` runs on NumPy's floats alone"):
         ag.exact(custom_op(np.cbrt, lambda g, out, x: g / (3 * out**2)), 8.0)
 
 

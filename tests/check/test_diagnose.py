@@ -154,3 +154,14 @@ def test_sweep_finds_a_break_towards_zero(tmp_path):
 def test_sweep_refuses_a_form_that_widens_float32():
     with pytest.raises(ValueError, match="turns float32 into float64"):
         ag.sweep(lambda z: z * np.ones(2), [1, 2], np.float32)
+
+
+def test_sweep_says_where_the_loss_of_digits_begins():
+    report = ag.sweep(
+        {"naive": lambda x: ag.exp(x) - 1, "expm1": ag.expm1}, np.logspace(-12, 0, 49)
+    )
+    # exp(x) is rounded by up to eps / 2, which is 10 eps of the result at x = 0.05.
+    (start,) = report["naive"].starts_losing
+    assert 0.005 < start <= 0.05 and report["expm1"].starts_losing == []
+    assert f"naive starts to lose digits at {start:.3g}" in report.verdict
+    assert report.verdict.endswith("expm1 keeps its digits.")

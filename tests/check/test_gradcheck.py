@@ -10,7 +10,7 @@ from scipy import special
 import autograd as ag
 import nn
 from autograd import Tensor, Value, custom_op
-from autograd.check import referee
+from autograd.check import problem
 
 RNG = np.random.default_rng(0)
 X, Z = RNG.normal(size=5), RNG.normal(size=(4, 3))
@@ -48,7 +48,7 @@ WRONG = {
     "saturated softmax returns zero": (softmax(lambda g, q, z: 0.0), [[500.0, 0.0]], "zero"),
     "softmax's diagonal alone": (softmax(lambda g, q, z: g * q * (1 - q)), [Z], "other"),
     "no 1/N": (mean_loss(lambda g, out, z: g * (ag.softmax(z) - ONE_HOT)), [Z], "factor"),
-    "1/C for 1/N": (mean_loss(lambda g, out, z: g * (ag.softmax(z) - ONE_HOT) / 3), [Z], "factor"),
+    "1/3 for 1/4": (mean_loss(lambda g, out, z: g * (ag.softmax(z) - ONE_HOT) / 3), [Z], "count"),
     "loss ignores g": (mean_loss(lambda g, out, z: (ag.softmax(z) - ONE_HOT) / 4), [Z], "upstream"),
     "ignores g": (square, [X], "upstream"),
     "ignores g, inside": (lambda x: ag.sin(square(x)).sum(), [X], "upstream"),
@@ -63,9 +63,6 @@ WRONG = {
     "rules swapped": (
         custom_op(lambda a, b: a * b, lambda g, o, a, b: g * a, lambda g, o, a, b: g * b),
         [A, B], "other",
-    ),
-    "rule left out": (
-        custom_op(lambda a, b: a * b, lambda g, o, a, b: g * b, None), [2.0, 3.0], "zero",
     ),
     "softplus as relu": (custom_op(ag.softplus, lambda g, out, z: g), [40.0], "factor"),
     "relu on the wrong side, at its kink": (
@@ -105,10 +102,10 @@ def test_every_op_passes(sample):
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.id)
-def test_every_op_passes_when_sampled(sample, monkeypatch):
-    monkeypatch.setattr(referee, "WHOLE", -1)
+def test_every_op_passes_in_floats(sample, monkeypatch):
+    monkeypatch.setattr(problem, "WHOLE", -1)
     report = ag.gradcheck(sample.function, *sample.args)
-    assert report and report.method == "sampled", report
+    assert report and report.method == "float64", report
 
 
 def gelu(x):
@@ -165,7 +162,6 @@ def test_no_false_alarm(name):
         (ag.abs, 0.0),
         (ag.max, [2.0, 2.0, 2.0, 1.0]),
         (ag.norm, [0.0, 0.0]),
-        (ag.sqrt, 0.0),
         (ag.step, 0.0),
         (ag.relu, np.zeros(100)),
         (lambda x: 3 * ag.relu(x) - ag.relu(-x), 0.0),
@@ -175,6 +171,12 @@ def test_no_false_alarm(name):
 def test_a_kink_is_reported_as_one(function, x):
     report = ag.gradcheck(function, x, order=2)
     assert report and report.kink and "kink" in report.verdict, report
+
+
+def test_an_infinite_slope_is_a_kink_with_no_second_derivative_to_check():
+    report = ag.gradcheck(ag.sqrt, 0.0)
+    assert report.ok and report.kink
+    assert not ag.gradcheck(ag.sqrt, 0.0, order=2).checked
 
 
 def test_a_kink_quotes_both_slopes():
@@ -199,7 +201,7 @@ def test_an_op_outside_mpmath_is_checked_in_float64_and_says_so():
     for x in (np.linspace(-12, 12, 49), X.astype(np.float32), RNG.normal(size=(100, 100))):
         report = ag.gradcheck(op, x)
         assert report and report.method == "float64" and not report.kink, report
-    assert "`gelu` cannot run on mpmath" in report.notes[0]
+    assert "`gelu` runs on NumPy's floats alone" in ag.gradcheck(op, X).notes[0]
     assert "cannot be differentiated again" in ag.gradcheck(op, X, order=2).verdict
 
 
@@ -209,10 +211,10 @@ def test_one_wrong_entry_among_thousands_is_found():
     assert "z[2499] = 35" in ag.gradcheck(tail_flipped, z).verdict
 
 
-def test_a_large_batch_is_sampled_and_still_catches_a_wrong_rule():
+def test_a_large_batch_is_checked_in_floats_and_still_catches_a_wrong_rule():
     z, y = RNG.normal(size=(256, 200)), RNG.integers(200, size=256)
     report = ag.gradcheck(lambda z: ag.cross_entropy(z, y), z)
-    assert report and report.method == "sampled" and "of 51,200 entries" in report.notes[0]
+    assert report and report.method == "float64" and "all the entries" in report.notes[0]
 
     one_row = np.where(np.arange(256) == 77, 1.5, 1)[:, None]
     for error in (ASKEW, one_row):
@@ -222,7 +224,8 @@ def test_a_large_batch_is_sampled_and_still_catches_a_wrong_rule():
         )
         assert not ag.gradcheck(op, z)
     z[100, 10] = 60
-    assert ag.gradcheck(tail_flipped, z).fault == "sign"
+    op = sigmoid(lambda g, s, z: g * s * ag.sigmoid(-z) * ag.where(z > 30, -1, 1))
+    assert ag.gradcheck(op, z).fault == "sign"
 
 
 @pytest.mark.parametrize(
@@ -230,8 +233,9 @@ def test_a_large_batch_is_sampled_and_still_catches_a_wrong_rule():
     [(ag.log, [-1.0]), (lambda x: Value(1.0) * 2, [1.0]), (ag.softplus, [math.inf])],
 )
 def test_a_check_of_nothing_does_not_pass(function, args):
-    assert "nothing could be checked" in str(ag.gradcheck(function, *args))
-    assert not ag.gradcheck(function, *args)
+    report = ag.gradcheck(function, *args)
+    assert "could not be checked" in report.verdict and "is right" not in str(report)
+    assert not report and not report.checked and report.fault is None
 
 
 def test_modules_are_checked_and_left_alone():
