@@ -48,6 +48,22 @@ def test_notebook_is_stored_with_outputs_and_runs(path, tmp_path):
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
 
 
+def test_each_exercise_starts_wrong_and_its_folded_answer_is_right():
+    cells = nbformat.read(ROOT / "notebooks" / "6-backward-by-hand.ipynb", as_version=4).cells
+    names, checks, solved = {}, [], 0
+    for cell in cells:
+        if cell.cell_type == "code":
+            exec(cell.source, names)
+            checks += re.findall(r"^report = .*", cell.source, re.M)
+        elif "<summary>Answer" in cell.source:
+            assert not names["report"].ok
+            (answer,) = re.findall(r"```python\n(.*?)```", cell.source, re.S)
+            exec(answer + checks[-1], names)
+            assert names["report"].ok
+            solved += 1
+    assert solved == 4 and names["error"].item() < 1e-3
+
+
 @pytest.mark.parametrize("package", [ag, ag.fused, ag.composed, nn, nn.optim, nn.scalar])
 def test_public_names_have_docstrings(package):
     assert [name for name in package.__all__ if not getattr(package, name).__doc__] == []
