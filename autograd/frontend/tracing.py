@@ -16,6 +16,9 @@ Field = Literal["data", "grad"]
 
 class Tracer:
     has_met_nan = False  # in the gradients of a backward pass: see gradients/unselected.py
+    isolates = False  # whether the function must leave no trace, as under a check
+    unfolds = False  # whether a user's own op is recorded as the steps of its forward function
+    half: Any = None  # the 16-bit type that float32 arrays stand for, if any
 
     def adopt(self, data: Number) -> Number:
         """What a new node holds in place of `data`."""
