@@ -103,7 +103,7 @@ class Layer(OwnOp):
             return self._as_nodes(operands, params, wanted)
         if work is not None and not any(isinstance(x, Operand) for x in operands):
             return self._run_backward(operands[0], deepcopy(work.cache), inputs, wanted)
-        given: list[int] = []
+        needed = [i for i, want in enumerate(wanted) if want is not None]
 
         def backward(g: Number, out: Number, *inputs: Number) -> list[Number]:
             again = self._run_forward(inputs, tree_map(_copy, params))
@@ -113,11 +113,12 @@ class Layer(OwnOp):
                     "Pass what is random as an input"
                 )
             found = self._run_backward(g, again.cache, inputs, wanted)
-            given[:] = [i for i, part in enumerate(found) if part is not None]
-            return [found[i] for i in given]
+            return [np.zeros(0) if found[i] is None else found[i] for i in needed]  # numbers alone
 
-        parts = call_foreign(backward, operands)
-        return [parts[given.index(i)] if i in given else None for i in range(len(inputs))]
+        parts = dict(zip(needed, call_foreign(backward, operands), strict=True))
+        return [
+            None if shape_of(parts.get(i)) == (0,) else parts.get(i) for i in range(len(inputs))
+        ]
 
     def _as_nodes(
         self, operands: Sequence[Number], params: Params, wanted: Sequence[Any]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..op import Op
 from ..operands import PYTHON_NUMBERS, Number, Operand
-from .elementwise import astype, maximum, minimum
+from .elementwise import add, astype, maximum, minimum
 from .indexing import index
 from .logic import equal, matches
 from .shapes import stack
@@ -18,7 +18,8 @@ from .variadic import Variadic
 def _extreme(name: str, of_two: Op) -> Op:
     def rule(g: Number, out: Number, *items: Number) -> list[Number]:
         winners = [matches(x, out) for x in items]
-        share = g / sum(winner * 1.0 for winner in winners)  # a tie splits the gradient evenly
+        ties = functools.reduce(add, [winner * 1.0 for winner in winners])
+        share = g / ties  # a tie splits the gradient evenly
         return [share * winner for winner in winners]
 
     def forward(*items: Number) -> Number:

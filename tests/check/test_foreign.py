@@ -56,6 +56,7 @@ def test_it_compiles(library):
     slope = ag.jit(ag.grad(wrap(loss)))
     for z in (Z, -Z, 2 * Z):
         np.testing.assert_allclose(slope(z, Y), ag.grad(ag.cross_entropy)(z, Y), atol=1e-14)
+    assert (slope.report().traces, slope.report().plain_calls) == (1, 0)
 
 
 def test_the_headline_is_one_call(library):

@@ -77,6 +77,7 @@ def test_it_trains_like_any_op(compiled):
 
         for i in range(5):
             step(X + i)
+        assert wrap is not ag.jit or not step.report().plain_calls
         return w.data
 
     found = train(mine, ag.jit if compiled else lambda f: f)

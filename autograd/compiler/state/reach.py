@@ -298,6 +298,7 @@ class Reach:
         if purity.is_unfollowed(function.__code__, function.__globals__):
             # It may be a wrapper, as `ag.grad(f)` is.
             held = [x for cell in function.__closure__ or () for x in gc.get_referents(cell)]
+            held = [x for x in held if not isinstance(x, types.ModuleType)]
             self._later([x for x in held if type(x).__module__ != "contextlib"], name)
             if "<locals>" in function.__code__.co_qualname:
                 self._attributes_of(function, name)
@@ -326,7 +327,7 @@ class Reach:
             holder.attributes, holder.methods = self.attributes, self.methods
             for key, value in holder.was.items():
                 if type(owner) is not dict and is_special(key, value):
-                    self._later([value], Unnamed(name if key == "__wrapped__" else key))
+                    self._later([value], name if key == "__wrapped__" else Unnamed(key))
                 else:
                     self._when_named(key, value, None)
 
