@@ -66,7 +66,7 @@ def why_another(
         if type(outcome) is int:
             edit = "Write ag.lookup(items, index) in place of items[index]"
         else:
-            edit = "Write ag.max(...) in place of max(...), and ag.where in place of `if`"
+            edit = "Write ag.max([...]) in place of max(...), and ag.where in place of `if`"
         return f"another path, from {fork}", edit, fork
     alike = [variant for variant in known if variant.signature == signature]
     if not alike:

@@ -57,6 +57,9 @@ def pinned_after(op: Op, operands: Sequence[Number], params: Params, out: Number
             for mask, x in zip(pinned, values, strict=True)
         )
         found = matmul(*map(ones_where, free, values)) == 0
+        (a, b), (p, q) = values, pinned  # and one infinite factor makes its sums infinite
+        found = found | (matmul(ones_where(p & logic.isinf(a), a), ones_where(True, b)) > 0)
+        found = found | (matmul(ones_where(True, a), ones_where(q & logic.isinf(b), b)) > 0)
     elif op.kind == "fused" and len(operands) == 1:  # softmax and its kin are written in ops
         found = op.evaluate(operands, params).mask
     else:

@@ -171,6 +171,9 @@ def over_axes(op: Op, x: Number, axis: Axis, keepdims: bool, **params: Any) -> N
     """Apply an op that takes `axis` as a sorted tuple, given it as users write it."""
     plain = type(x) is np.ndarray and x.dtype.kind == "f"
     x = x if plain else as_operand(x, op.name)
+    if axis is not None and axis.__class__ is not int and lists.are_scalars([axis]):
+        hint = f". For two numbers, write ag.{op.name}([a, b])"
+        raise TypeError(f"{op.name}: the second argument is the axis, got {axis!r}{hint}")
     if keepdims not in (False, True):  # NumPy has `dtype` in this place
         raise TypeError(f"{op.name}: keepdims must be True or False, got {keepdims!r}")
     ndim = getattr(x, "ndim", 0)

@@ -273,6 +273,72 @@ def test_random_programs(first, eager):
     assert sum(map(run_random_program, range(first, first + 10))) >= 8
 
 
+def partial_totals(ws, x):
+    total, parts = 0, []
+    for i in range(0, len(ws), 10):
+        total -= sum(w * x for w in ws[i : i + 10]).tanh()
+        parts.append(total)
+    return total, parts[10]
+
+
+def sums_of_one_term(ws, x):
+    hidden = [(w * x).tanh() for w in ws]
+    same = [sum([h, 0, 0]) for h in hidden]
+    return sum((h * 2).exp() for h in same) + 5 * sum(h * h for h in hidden), same[3]
+
+
+def an_infinite_input(ws, x):
+    rows = [ws[i : i + 4] for i in range(0, len(ws), 4)]
+    sums = [sum(w * k for w, k in zip(row, [math.inf, x, 2, 3], strict=True)) for row in rows]
+    return sum(z.tanh() for z in sums), sums[0]
+
+
+def terms_that_cancel(ws, x):
+    total = 0
+    for w in ws:
+        total = total + (w + 2.0**30) - x * 2.0**31
+    return total, total
+
+
+@pytest.mark.parametrize(
+    "f", [partial_totals, sums_of_one_term, an_infinite_input, terms_that_cancel]
+)
+def test_awkward_sums(f):
+    def run(jit):
+        ws = [Value((1 + i % 7) / 2**20) for i in range(800)]
+
+        @jit
+        def step(x):
+            loss, inner = f(ws, x)
+            loss.backward()
+            return loss, inner.grad
+
+        return step, numbers([step(0.5), [w.grad for w in ws]])
+
+    (compiled, got), (_, want) = run(ag.jit), run(lambda f: f)
+    np.testing.assert_allclose(got, want, rtol=1e-12, equal_nan=False)
+    assert rolled(compiled)
+
+
+def test_a_second_pass_through_a_graph_does_not_roll_the_earlier_steps_again():
+    def scalar_ops(steps):
+        ws = [Value(i / 500) for i in range(500)]
+
+        @ag.jit
+        def train(x):
+            for _ in range(steps):
+                hidden = [(w * x).tanh() for w in ws]
+                sum(hidden).backward()
+                sum(h * h for h in hidden).backward()
+                for w in ws:
+                    w.data -= 0.1 * w.grad
+
+        train(1.0)
+        return sum(count for ops in train.report().rolled.values() for count, _ in ops)
+
+    assert scalar_ops(8) <= 4.2 * scalar_ops(2)
+
+
 def test_higher_derivatives_and_jacobians_of_a_rolled_graph(eager):
     def f(w):
         hidden = [sum(w[i + j] * w[j] for j in range(8)).tanh() for i in range(8)]
@@ -350,13 +416,15 @@ def test_max_and_min_of_a_list_are_of_its_kind():
         4,
     )
     assert math.isnan(ag.max([1.0, math.nan, 2.0]))
+    with pytest.raises(TypeError, match=r"ag\.max\(\[a, b\]\)"):
+        ag.max(0, a)
 
 
 @pytest.mark.parametrize(
     ("f", "edit"),
     [
         (lambda xs, i: xs[i], r"ag\.lookup\(items, index\)"),
-        (lambda xs, i: max(Value(x).data for x in xs), r"ag\.max\(\.\.\.\)"),
+        (lambda xs, i: max(Value(x).data for x in xs), r"ag\.max\(\[\.\.\.\]\)"),
     ],
 )
 def test_the_warning_shows_the_edit(f, edit):

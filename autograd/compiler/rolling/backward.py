@@ -20,22 +20,24 @@ from ..program import Instruction, ScalarOp
 from ..record import Builder
 from .roller import Roller
 from .schedule import FEW, is_worth_rolling, schedule
-from .work import Edges, Tap, find_work
+from .work import Edges, Inside, Tap, find_work
 
 
 class RolledGradients(Gradients):
     """Holds the nodes that were not rolled. Few ever ask for the others, so `of` finds them."""
 
     rolled: dict[Node, Instruction]
-    inside: dict[Instruction, Instruction]
+    inside: Inside
     placed: dict[Instruction, Any]
     found: Gradients
 
     def of(self, node: Node) -> Number:
         scalar = self.rolled[node]
-        array, i = self.placed.get(self.inside.get(scalar, scalar), (None, 0))
-        g = self.found.get(array, NOTHING)  # each term of a sum has the sum's gradient
-        return None if g is NOTHING else conform(getitem(g, key=(i,)) if array.shape else g, node)
+        whole, sign = self.inside.get(scalar, (scalar, 1))  # a term has its sum's gradient
+        array, i = self.placed.get(whole, (None, 0))
+        if (g := self.found.get(array, NOTHING)) is NOTHING:
+            return None
+        return conform(sign * (getitem(g, key=(i,)) if array.shape else g), node)
 
 
 def backpropagate_rolled(
@@ -48,8 +50,10 @@ def backpropagate_rolled(
         graph = _Nodes(builder, order, set(leaves))
         roots = [graph.rolled[node] for node in (*seeds, *graph.fed) if node in graph.rolled]
         # What an earlier pass has rolled can be left alone, unless this one goes through it too.
-        again = not graph.edges.keys().isdisjoint(builder.homes)
-        done = () if again else builder.settled
+        done = builder.settled
+        if not graph.edges.keys().isdisjoint(builder.homes):
+            first = builder.instructions.index(next(iter(graph.edges)))
+            done = done.difference(builder.instructions[first:])
         work, inside = find_work(
             builder.instructions, roots, done, graph.edges, graph.taps.values()
         )

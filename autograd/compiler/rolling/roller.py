@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...node import Node, data_of
-from ...operands import Number, shape_of
-from ...ops.elementwise import add, as_float, astype, maximum
+from ...operands import Array, Number, shape_of
+from ...ops.elementwise import add, as_float, astype, identity, maximum
 from ...ops.indexing import index
 from ...ops.lists import EXTREMES, choose
 from ...ops.reductions import max_op, min_op
@@ -66,7 +66,8 @@ class Roller:
             return each.kind[0](*numbers(each.terms))
         products = map(operator.mul, numbers(each.lefts), numbers(each.rights))
         terms = [*map(as_float, numbers(each.terms)), *products]
-        return functools.reduce(add, terms) if terms else 0.0
+        signs = [*each.signs, *[each.sign] * len(each.lefts)]
+        return _total([x if sign > 0 else -x for x, sign in zip(terms, signs, strict=True)])
 
     def _sums(self, group: Group) -> None:
         shapes: dict[tuple[int, int, int], list[Block]] = {}
@@ -105,9 +106,16 @@ class Roller:
 
     def _add_terms(self, group: Group, dots: Number, title: str) -> None:
         rows = [each.terms for each in group]
-        terms = [self._matrix(rows).sum(-1)] if max(map(len, rows)) > 2 else self._columns(rows)
-        terms = terms if dots is None else [dots, *terms]
-        self._place(group, functools.reduce(add, terms) if terms else 0.0, title)
+        signs = np.ones((len(group), width := max(map(len, rows))))
+        for i, each in enumerate(group):
+            signs[i, : len(each.signs)] = each.signs
+        if width > 2:
+            terms = [_signed(self._matrix(rows), signs).sum(-1)]
+        else:
+            terms = list(map(_signed, self._columns(rows), signs.T))
+        if dots is not None:
+            terms.insert(0, _signed(dots, np.array([each.sign for each in group], float)))
+        self._place(group, _total(terms), title)
 
     def _extremes(self, group: Group) -> None:
         is_largest = EXTREMES[group[0].kind[0]] is maximum
@@ -154,6 +162,15 @@ class Roller:
                 builder.homes.setdefault(each.result, entry.instruction)
             if self._tracked and isinstance(result, Node):
                 self.gatherer.placed[each.result] = result, i  # type: ignore[assignment]
+
+
+def _signed(x: Number, signs: Array) -> Number:
+    return x if (signs > 0).all() else -x if (signs < 0).all() else x * signs
+
+
+def _total(terms: list[Number]) -> Number:
+    """Even the sum of one term is a node of its own, with a gradient of its own."""
+    return functools.reduce(add, terms) if len(terms) > 1 else identity(terms[0]) if terms else 0.0
 
 
 def _blocks(dots: Group) -> Iterator[Block]:

@@ -11,7 +11,7 @@ from ...ops.elementwise import add, multiply, power, subtract
 from ...ops.lists import EXTREMES, choose
 from ...ops.matmul import weighted_sum_op
 from ..code import BOOL
-from ..program import Instruction, ScalarOp
+from ..program import Instruction
 
 
 class Tap(Instruction):
@@ -33,16 +33,23 @@ Edges = dict[
 
 
 class Work:
-    """result = op(*terms); or, for `add`, the sum of the terms and of each left times its right."""
+    """result = op(*terms); or, for `add`, Σ ±term ± Σ left · right."""
 
-    __slots__ = ("kind", "lefts", "ops", "result", "rights", "terms")
+    __slots__ = ("kind", "lefts", "ops", "result", "rights", "sign", "signs", "terms")
 
     def __init__(self, result: Instruction, kind: Any, terms: Operands) -> None:
         self.result, self.terms = result, terms
         self.kind = kind  # work of one kind can be done together; None if it is no scalar op
         self.lefts: Operands = ()
         self.rights: Operands = ()
+        self.signs: Sequence[int] = ()  # of the terms
+        self.sign = 1  # of the products
         self.ops = 1  # how many scalar ops it stands for
+
+
+Inside = dict[
+    Instruction, tuple[Instruction, int]
+]  # for an op inside a sum: that sum, and its sign
 
 
 def find_work(
@@ -51,8 +58,8 @@ def find_work(
     done: Container[Instruction],
     edges: Edges,
     taps: Iterable[Tap],
-) -> tuple[list[Work], dict[Instruction, Instruction]]:
-    """What the roots need, in order; and for each op inside a sum, that sum."""
+) -> tuple[list[Work], Inside]:
+    """What the roots need, in order."""
     taps_on: dict[Instruction, list[Tap]] = {}
     for tap in taps:
         taps_on.setdefault(tap.args[0], []).append(tap)
@@ -68,7 +75,7 @@ def find_work(
     once = {x for x in live if uses[x] == 1 and x.op in _SUMMANDS and x.kind == "scalar"}
 
     found: list[Work] = []
-    inside: dict[Instruction, Instruction] = {}
+    inside: Inside = {}
     for x in live:
         if x in inside:
             continue
@@ -77,7 +84,11 @@ def find_work(
         if x.kind != "scalar":
             found.append(Work(x, None, operands))
         elif x.op in _SUMS and (x.op is not subtract or _is_long_difference(x, once, edges)):
-            found += _sum(x, once, edges, inside)
+            work, taken = _sum(x, once, edges)
+            if work.lefts and len(work.terms) > 2:  # apart, the two sums might cancel
+                work, taken = _sum(x, once, edges, with_products=False)
+            found.append(work)
+            inside.update(taken)
         else:
             found.append(Work(x, _kind(x, operands, x in edges), operands))
     return found[::-1], inside
@@ -107,77 +118,46 @@ def _is_long_difference(x: Instruction, once: set[Instruction], edges: Edges) ->
 
 
 def _sum(
-    root: Instruction, once: set[Instruction], edges: Edges, inside: dict[Instruction, Instruction]
-) -> list[Work]:
-    """Take in each `+`, `-` and `*` below the root whose result nothing else uses.
-
-    With a `-` among them it is one sum less another. The work is given last first.
-    """
-    tracked = root in edges
-    taken: list[Instruction] = []
-    minus: list[Instruction] = []
-    work = _gathered(root, [root], once, edges, tracked, taken, minus)
-    if not minus:
-        inside.update(dict.fromkeys(taken[1:], root))
-        return [work]
-    work.result, less = _part(), _part()
-    inside.update(dict.fromkeys(taken[1:], work.result))
-    taken = []
-    others = _gathered(less, minus[::-1], once, edges, tracked, taken, None)
-    inside.update(dict.fromkeys(taken, less))
-    difference = Work(root, (subtract, tracked, False, False), (work.result, less))
-    difference.ops = 0
-    return [difference, others, work]
-
-
-def _part() -> Instruction:
-    part = object.__new__(ScalarOp)
-    part.op, part.args, part.example = add, (), None
-    return part
-
-
-def _gathered(
-    result: Instruction,
-    stack: list[Instruction],
-    once: set[Instruction],
-    edges: Edges,
-    tracked: bool,
-    taken: list[Instruction],
-    minus: list[Instruction] | None,
-) -> Work:
-    """The sum of what is on the stack. What is subtracted goes to `minus`, if there is one."""
-    terms, lefts, rights = [], [], []
+    root: Instruction, once: set[Instruction], edges: Edges, with_products: bool = True
+) -> tuple[Work, Inside]:
+    """Take in each `+`, `-` and `*` below the root whose result nothing else uses."""
+    tracked, ways = root in edges, {1: (root, 1), -1: (root, -1)}
+    work, taken = Work(root, (add, tracked), ()), {}
+    terms: list[tuple[Instruction, int]] = []
+    lefts: list[Instruction] = []
+    rights: list[Instruction] = []
+    stack, subtracts = [(root, 1)], False
     while stack:
-        x = stack.pop()
-        if x is not result and (x not in once or (x in edges) is not tracked):
-            terms.append(x)
+        x, sign = item = stack.pop()
+        if x is not root and (x not in once or (x in edges) is not tracked):
+            terms.append(item)
             continue
         operands = edges[x] if tracked else x.args
+        fits = with_products and (sign == work.sign or not lefts)
         if x.op is add:
-            stack += operands[::-1]
-        elif x.op is multiply:
-            a, b = operands
-            if a.dtype is BOOL or b.dtype is BOOL:  # a mask, whose zeros are exact
-                terms.append(x)
-                continue
+            stack += (operands[1], sign), (operands[0], sign)
+        elif x.op is multiply and fits and operands[0].dtype is not BOOL is not operands[1].dtype:
+            a, b = operands  # neither is a mask, whose zeros are exact
             if type(b) is Tap and type(a) is not Tap:  # weights go left, however it was written
                 a, b = b, a
             lefts.append(a)
             rights.append(b)
-        elif x.op is weighted_sum_op:
+            work.sign = sign
+        elif x.op is weighted_sum_op and (fits or x is root):
             n = len(operands) // 2
-            stack.append(operands[0])
+            stack.append((operands[0], sign))
             lefts += operands[1 : n + 1]
             rights += operands[n + 1 :]
-        elif minus is not None and (minus or _is_long_difference(x, once, edges)):
-            stack.append(operands[0])
-            minus.append(operands[1])
+            work.sign = sign if n else work.sign
+        elif x.op is subtract and (subtracts := subtracts or _is_long_difference(x, once, edges)):
+            stack += (operands[1], -sign), (operands[0], sign)
         else:
-            terms.append(x)
+            terms.append(item)
             continue
-        taken.append(x)
+        taken[x] = ways[sign]
     if lefts or len(terms) > 2:  # Python's `sum` starts from 0
-        terms = [x for x in terms if x.kind != "constant" or x.detail != 0]
-    work = Work(result, (add, tracked), tuple(terms))
+        terms = [(x, sign) for x, sign in terms if x.kind != "constant" or x.detail != 0]
+    work.terms, work.signs = tuple([x for x, _ in terms]), [sign for _, sign in terms]
     work.lefts, work.rights, work.ops = tuple(lefts), tuple(rights), len(taken)
-    return work
+    del taken[root]
+    return work, taken
