@@ -53,6 +53,13 @@ def test_an_overflow_is_not_hidden(run):
     assert np.isnan(gradient[0])
 
 
+def test_an_infinite_input_saturates_only_its_own_row(run):
+    x, w = np.array([[inf, 1.0], [2.0, 3.0]]), np.array([0.5, -0.25])
+    truth = x[1] / math.cosh(x[1] @ w) ** 2
+    assert_allclose(run(ag.grad(lambda w: ag.tanh(x @ w).sum()))(w), truth, rtol=1e-14)
+    assert_allclose(run(ag.grad(lambda w: ag.tanh(w @ x.T).sum()))(w), truth, rtol=1e-14)
+
+
 @pytest.mark.parametrize(
     ("f", "truth"),
     [
