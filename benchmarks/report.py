@@ -102,7 +102,7 @@ def chart(measured):
     from matplotlib.figure import Figure
 
     shown = [m for m in measured if NAMES.keys() & m[0].peers.keys() and m[0].unit == "s"][::-1]
-    figure = Figure(figsize=(8.5, 0.38 * len(shown) + 1.2), layout="constrained")
+    figure = Figure(figsize=(10.5, 0.38 * len(shown) + 1.2), layout="constrained")
     axes = figure.subplots()
     for y, (_, examples, second) in enumerate(shown):
         for rows, style in (
