@@ -21,7 +21,13 @@ ENGINE = [
     "backprop", "tensor", "value", "signatures", "losses", "composed", "fused", "functional",
     "random",
 ]  # fmt: skip
-LEAVES = {"view": [], "check": ["view"], "compiler": []}
+LEAVES = {
+    "rewriting": [],
+    "view": [],
+    "check": ["view", "rewriting"],
+    "derivation": ["view", "check", "rewriting"],
+    "compiler": [],
+}
 
 
 def files(*packages):

@@ -1,17 +1,7 @@
-"""One table of samples, which drives the tests of every op.
+"""Samples of the operators, the basic ops and the losses."""
 
-A sample's `function` takes its `args` positionally, as plain arrays or as nodes, and returns one
-result of any shape. Every argument is a float64 array, is differentiated, and lies away from
-kinks; options, labels and indices are closed over. `reference` is the same function in NumPy and
-SciPy alone. The arguments are read-only, since all the tests share them.
-"""
-
-import itertools
 import operator
-import zlib
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -21,55 +11,7 @@ from autograd import composed, fused
 from autograd.fused.sigmoid_ops import complement
 from autograd.ops import elementwise, indexing, lists, logic, reductions
 
-
-class Sample(NamedTuple):
-    id: str
-    function: Callable
-    args: tuple
-    reference: Callable
-
-
-SAMPLES: list[Sample] = []
-
-
-class Positive(tuple):
-    """The shape of an argument whose entries lie in (0.2, 1.8)."""
-
-
-class Unit(tuple):
-    """The shape of an argument whose entries lie in (0.1, 0.9)."""
-
-
-def add(id, function, reference, *shapes):
-    """Enter a sample. With `reference=None`, NumPy itself runs `function` on the plain arrays."""
-    rng = np.random.default_rng(zlib.crc32(id.encode()))
-    # Evenly spaced magnitudes, each used once: no entry is near 0, and there are no ties.
-    total = sum(int(np.prod(shape)) for shape in shapes)
-    pool = iter(0.2 + 1.6 * (2 * rng.permutation(total) + 1) / (2 * total + 0.37))
-    args = []
-    for shape in shapes:
-        x = np.array(list(itertools.islice(pool, int(np.prod(shape))))).reshape(shape)
-        if isinstance(shape, Unit):
-            x /= 2
-        elif not isinstance(shape, Positive):
-            x *= rng.permutation(np.resize([1.0, -1.0], x.size)).reshape(shape)
-        x.flags.writeable = False
-        args.append(x)
-    SAMPLES.append(Sample(id, function, tuple(args), reference or function))
-
-
-def slope(f, args, direction, h=1e-3):
-    """The derivative of `f` along `direction`, by a central difference of fourth order."""
-
-    def at(t):
-        return f(*[x + t * d for x, d in zip(args, direction, strict=True)])
-
-    return (8 * (at(h) - at(-h)) - (at(2 * h) - at(-2 * h))) / (12 * h)
-
-
-def tag(**options):
-    return "".join(f"-{key}={value}" for key, value in options.items()).replace(" ", "")
-
+from .table import Positive, Unit, add, tag
 
 M, CUBE = (2, 3), (2, 3, 2)
 
