@@ -31,7 +31,7 @@ from .group import group
 from .losses.plain import binary_cross_entropy, l1_loss, mse_loss, multi_margin_loss, nll_loss
 from .mode import is_grad_enabled, no_grad
 from .operands import as_operand, require
-from .ops import elementwise, matmul as products, reductions, shapes
+from .ops import elementwise, matmul as products, reductions, shapes, special
 from .ops.reductions import argmax
 from .ops.standardize import standardize as _standardize
 from .random import Random
@@ -41,6 +41,8 @@ from .value import Value, weighted_sum
 # The ops, under the types that users get.
 abs: typed.Entrywise = elementwise.absolute
 cos: typed.Entrywise = elementwise.cos
+erf: typed.Entrywise = special.erf
+erfc: typed.Entrywise = special.erfc
 exp: typed.Entrywise = elementwise.exp
 expm1: typed.Entrywise = elementwise.expm1
 log: typed.Entrywise = elementwise.log
@@ -108,7 +110,8 @@ _LAZY = {
 __all__ = [
     "Random", "Tensor", "Value", "abs", "argmax", "as_operand", "binary_cross_entropy",
     "binary_cross_entropy_with_logits", "broadcast_to", "clip", "compare", "composed",
-    "concatenate", "cos", "cross_entropy", "custom_op", "diagnose", "dot", "draw", "exact", "exp",
+    "concatenate", "cos", "cross_entropy", "custom_op", "diagnose", "dot", "draw", "erf", "erfc",
+    "exact", "exp",
     "explain", "explore", "expm1", "from_jax", "from_torch", "fused", "grad", "gradcheck", "grade",
     "group", "hessian", "hvp", "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "linear",
     "log", "log1p", "log_sigmoid", "log_softmax", "logsumexp", "lookup", "matmul", "max", "maximum",

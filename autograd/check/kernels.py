@@ -7,7 +7,7 @@ import numpy as np
 
 from ..op import Op
 from ..operands import Array, Number, Params, dtype_of
-from ..ops import elementwise as e, logic, reductions
+from ..ops import elementwise as e, logic, reductions, special
 from ..ops.carriers import MOVES, SCATTERS
 from ..ops.matmul import matmul
 from .precision import MOST, each, lift, note, now, rounded
@@ -39,6 +39,8 @@ def _ieee(function: Callable[..., Any], ufunc: Any, watch: str = "") -> Callable
                     note(-mp.mag(xs[-1]))
                 elif watch == "limit":  # tanh and expm1 come this close to ±1
                     note(-3 * int(min(abs(xs[0]), MOST)))
+                elif watch == "bell":  # and erf and erfc this close to their limits
+                    note(-2 * int(min(xs[0] ** 2, MOST)))
                 return y
         with np.errstate(all="ignore"):
             return mp.mpf(float(ufunc(*map(_as_float, xs))))
@@ -81,6 +83,8 @@ ENTRYWISE: dict[Op, Callable[..., Any]] = {
     e.cos: _ieee(lambda mp, x: mp.cos(x), np.cos),
     e.tanh: _ieee(lambda mp, x: mp.tanh(x), np.tanh, "limit"),
     e.sech2: _ieee(lambda mp, x: mp.sech(x) ** 2, e.sech2.forward, "result"),
+    special.erf: _ieee(lambda mp, x: mp.erf(x), special.erf.forward, "bell"),
+    special.erfc: _ieee(lambda mp, x: mp.erfc(x), special.erfc.forward, "bell"),
     e.relu: lambda x: _larger(x, now.mp.zero),
     e.maximum: _larger,
     e.minimum: _smaller,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..op import Op
 from ..operands import Number
-from ..ops import elementwise as ops, logic
+from ..ops import elementwise as ops, logic, special
 from . import transcendental
 from .code import BOOL, TYPES, DType, Lanes
 from .program import Instruction, copy
@@ -76,6 +76,8 @@ _FLOATS: dict[Op, Rule] = {
     ops.log1p: transcendental.log1p,
     ops.tanh: transcendental.tanh,
     ops.sech2: transcendental.sech2,
+    special.erf: transcendental.erf,
+    special.erfc: transcendental.erfc,
 }
 RULES = _ANY_TYPE | _NUMBERS | _FLOATS
 _SUPPORTED = {"b": _ANY_TYPE, "i": _ANY_TYPE | _NUMBERS, "u": _ANY_TYPE | _NUMBERS, "f": RULES}

@@ -130,3 +130,47 @@ def sin(x: Any) -> Any:
 @_libm_for_one
 def cos(x: Any) -> Any:
     return _wave(x, 0.5, "llvm.cos")
+
+
+# (1 + 2x) exp(x²) erfc(x) stays between 1 and 1.3, and is smooth in t = (x - 4) / (x + 4). For each
+# size of float: the x beyond which erfc is 0, and the polynomial from `mpmath.chebyfit` up to it.
+_SCALED_ERFC = {
+    4: (11, (
+        1.23299508, -0.139620675, 0.0153838032, 0.0680809199, -0.101112769, 0.0938627379,
+        -0.0658379262, 0.0369349199, -0.0174682549, 0.00470213547,
+    )),
+    8: (28, (
+        1.2329951186255526, -0.1396211168405629, 0.01537965210262074, 0.06809705425473732,
+        -0.10103906603635213, 0.09373283499679412, -0.06633036581152939, 0.03716751556249286,
+        -0.016197734059115006, 0.005031969755895426, -0.00075777334141333, -0.00019925550755614952,
+        0.000150622243948303, -2.4403169244974074e-05, -1.1224789135154701e-05,
+        5.7178872846321855e-06, 3.0135049944875397e-07, -8.351619688696847e-07,
+        6.270727157198311e-08, 1.1534943745754157e-07, -7.71541861441783e-09,
+        -1.3670989863347383e-08, -1.8206098680308682e-09,
+    )),
+}  # fmt: skip
+
+
+def _upper_tail(x: Any) -> Any:
+    """erfc |x|."""
+    limit, coefficients = _SCALED_ERFC[x.dtype.itemsize]
+    x = x.call("llvm.fabs")
+    x = (x > limit).select(limit, x)
+    # exp would magnify the rounding of x². The square of x's leading bits is exact, and finds it.
+    high = (x.bits_as("i") & -(1 << (np.finfo(x.dtype).nmant // 2 + 2))).bits_as("f")
+    square = x * x
+    lost = _fma(x - high, x + high, high * high - square)
+    scaled = _polynomial((x - 4) / (x + 4), coefficients) / (1 + 2 * x)
+    return _fma(scaled, -lost, scaled) * exp(-square)
+
+
+def erfc(x: Any) -> Any:
+    tail = _upper_tail(x)
+    return (x < 0).select(2 - tail, tail)
+
+
+def erf(x: Any) -> Any:
+    terms = range(13 if x.dtype.itemsize == 8 else 6)
+    series = (2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in terms)
+    far = (1 - _upper_tail(x)).call("llvm.copysign", x)
+    return (x * x < 0.25).select(x * _polynomial(x * x, series), far)
