@@ -34,6 +34,7 @@ from .operands import as_operand, require
 from .ops import elementwise, matmul as products, reductions, shapes, special
 from .ops.reductions import argmax
 from .ops.standardize import standardize as _standardize
+from .ops.windows import avg_pool2d, conv1d, conv2d, max_pool2d
 from .random import Random
 from .tensor import Tensor
 from .value import Value, weighted_sum
@@ -98,27 +99,25 @@ _LAZY = {
     "layer_norm": "fused",
     "rms_norm": "fused",
     "silu": "fused",
-    "avg_pool2d": "ops.windows",
-    "conv1d": "ops.windows",
-    "conv2d": "ops.windows",
-    "max_pool2d": "ops.windows",
     "draw": "view",
     "explain": "view",
     "explore": "view",
+    "keep_names": "view",
+    "plot_layers": "view",
 }
 
 __all__ = [
-    "Random", "Tensor", "Value", "abs", "argmax", "as_operand", "binary_cross_entropy",
-    "binary_cross_entropy_with_logits", "broadcast_to", "clip", "compare", "composed",
-    "concatenate", "cos", "cross_entropy", "custom_op", "diagnose", "dot", "draw", "erf", "erfc",
-    "exact", "exp",
-    "explain", "explore", "expm1", "from_jax", "from_torch", "fused", "grad", "gradcheck", "grade",
-    "group", "hessian", "hvp", "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "linear",
-    "log", "log1p", "log_sigmoid", "log_softmax", "logsumexp", "lookup", "matmul", "max", "maximum",
-    "mean", "min", "minimum", "mse_loss", "multi_margin_loss", "nll_loss", "no_grad", "norm",
-    "outer", "relu", "require", "reshape", "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack",
-    "standardize", "std", "step", "stress", "sum", "sweep", "tanh", "transpose", "value_and_grad",
-    "var", "vjp", "weighted_sum", "where",
+    "Random", "Tensor", "Value", "abs", "argmax", "as_operand", "avg_pool2d",
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "broadcast_to", "clip", "compare",
+    "composed", "concatenate", "conv1d", "conv2d", "cos", "cross_entropy", "custom_op", "diagnose",
+    "dot", "draw", "erf", "erfc", "exact", "exp", "explain", "explore", "expm1", "from_jax",
+    "from_torch", "fused", "grad", "gradcheck", "grade", "group", "hessian", "hvp",
+    "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "linear", "log", "log1p", "log_sigmoid",
+    "log_softmax", "logsumexp", "lookup", "matmul", "max", "max_pool2d", "maximum", "mean", "min",
+    "minimum", "mse_loss", "multi_margin_loss", "nll_loss", "no_grad", "norm", "outer", "relu",
+    "require", "reshape", "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack", "standardize",
+    "std", "step", "stress", "sum", "sweep", "tanh", "transpose", "value_and_grad", "var", "vjp",
+    "weighted_sum", "where",
 ]  # fmt: skip
 
 

@@ -5,7 +5,7 @@ itself on masks or on serial numbers.
 """
 
 from ..op import Op
-from . import indexing, shapes
+from . import indexing, shapes, sliding
 
 MOVES: dict[Op, slice] = {
     shapes.reshape_op: slice(1),
@@ -17,6 +17,11 @@ MOVES: dict[Op, slice] = {
     indexing.gather: slice(1),
     indexing.pick: slice(1),
     indexing.replace: slice(0, 3, 2),
+    sliding.windows: slice(1),
 }
 # These add entries into an array of zeros.
-SCATTERS: dict[Op, slice] = {indexing.assemble: slice(None), indexing.scatter: slice(1)}
+SCATTERS: dict[Op, slice] = {
+    indexing.assemble: slice(None),
+    indexing.scatter: slice(1),
+    sliding.overlap_add: slice(1),
+}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..op import Op
+from ..op import Formula, Op
 from ..operands import Number, Shape, dtype_of
 from .elementwise import as_float, astype, where
 from .reductions import Axis, deviations, mean_op, over_axes, square_range
@@ -22,27 +22,29 @@ def _mean(x: Number, axis: Shape) -> Number:
     return mean_op.forward(x, axis, True)
 
 
-def _spread(x: Number, axis: Shape, eps: float, **_: bool) -> Spread:
-    d = deviations(x, axis)
+def spread(x: Number, axis: Shape, eps: float, measure: Formula = deviations) -> Spread:
+    """How far x lies from its mean, or from whatever else `measure` subtracts."""
+    d = measure(x, axis)
     square = _mean(d * d, axis) + eps
     big = square_range(d)
     too_small, in_range = square < 1 / big, square < big
     if (in_range & ~too_small).all():
         return Spread(d, np.sqrt(square), 1.0)
     unit = astype(where(too_small, 1 / big, where(in_range, 1.0, big)), dtype_of(d))
-    d = deviations(as_float(x) / unit, axis)
+    d = measure(as_float(x) / unit, axis)
     return Spread(d, np.sqrt(_mean(d * d, axis) + eps / unit / unit), unit)
 
 
-def _rule(g: Number, y: Number, x: Number, axis: Shape, work: Spread, **_: float) -> Number:
+def gradient(g: Number, y: Number, axis: Shape, work: Spread) -> Number:
+    """(g - mean g - y mean(g y)) / s, where y is the result and s the divisor."""
     return (g - _mean(g, axis) - y * _mean(g * y, axis)) / (work.root * work.unit)
 
 
 standardize_op = Op(
     "standardize",
     lambda x, work, **_: work.deviations / work.root,
-    _rule,
-    work=_spread,
+    lambda g, y, x, axis, work, **_: gradient(g, y, axis, work),
+    work=lambda x, axis, eps, **_: spread(x, axis, eps),
     kind="derived",
 )
 

@@ -26,5 +26,7 @@ class Variadic(Op):
         wanted: Sequence[Any],
         work: Any = None,
     ) -> list[Number]:
+        if self.work is not None:
+            params = {**params, "work": self.work(*inputs, **params) if work is None else work}
         parts = self._rule(g, out, *inputs, **params)
         return [None if want is None else part for part, want in zip(parts, wanted, strict=True)]
