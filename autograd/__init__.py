@@ -18,12 +18,18 @@ from .functional import (
 )
 from .functional.lookup import lookup
 from .fused import (
+    attention,
+    batch_norm,
     binary_cross_entropy_with_logits,
     cross_entropy,
+    gelu,
+    layer_norm,
     log_sigmoid,
     log_softmax,
     logsumexp,
+    rms_norm,
     sigmoid,
+    silu,
     softmax,
     softplus,
 )
@@ -93,12 +99,6 @@ _LAZY = {
     "derive": "derivation",
     "fuse": "rewriting",
     "vmap": "functional",
-    "attention": "fused",
-    "batch_norm": "fused",
-    "gelu": "fused",
-    "layer_norm": "fused",
-    "rms_norm": "fused",
-    "silu": "fused",
     "draw": "view",
     "explain": "view",
     "explore": "view",
@@ -107,17 +107,17 @@ _LAZY = {
 }
 
 __all__ = [
-    "Random", "Tensor", "Value", "abs", "argmax", "as_operand", "avg_pool2d",
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "broadcast_to", "clip", "compare",
-    "composed", "concatenate", "conv1d", "conv2d", "cos", "cross_entropy", "custom_op", "diagnose",
-    "dot", "draw", "erf", "erfc", "exact", "exp", "explain", "explore", "expm1", "from_jax",
-    "from_torch", "fused", "grad", "gradcheck", "grade", "group", "hessian", "hvp",
-    "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "linear", "log", "log1p", "log_sigmoid",
-    "log_softmax", "logsumexp", "lookup", "matmul", "max", "max_pool2d", "maximum", "mean", "min",
-    "minimum", "mse_loss", "multi_margin_loss", "nll_loss", "no_grad", "norm", "outer", "relu",
-    "require", "reshape", "sigmoid", "sin", "softmax", "softplus", "sqrt", "stack", "standardize",
-    "std", "step", "stress", "sum", "sweep", "tanh", "transpose", "value_and_grad", "var", "vjp",
-    "weighted_sum", "where",
+    "Random", "Tensor", "Value", "abs", "argmax", "as_operand", "attention", "avg_pool2d",
+    "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits", "broadcast_to",
+    "clip", "compare", "composed", "concatenate", "conv1d", "conv2d", "cos", "cross_entropy",
+    "custom_op", "diagnose", "dot", "draw", "erf", "erfc", "exact", "exp", "explain", "explore",
+    "expm1", "from_jax", "from_torch", "fused", "gelu", "grad", "gradcheck", "grade", "group",
+    "hessian", "hvp", "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "layer_norm",
+    "linear", "log", "log1p", "log_sigmoid", "log_softmax", "logsumexp", "lookup", "matmul", "max",
+    "max_pool2d", "maximum", "mean", "min", "minimum", "mse_loss", "multi_margin_loss", "nll_loss",
+    "no_grad", "norm", "outer", "relu", "require", "reshape", "rms_norm", "sigmoid", "silu", "sin",
+    "softmax", "softplus", "sqrt", "stack", "standardize", "std", "step", "stress", "sum", "sweep",
+    "tanh", "transpose", "value_and_grad", "var", "vjp", "weighted_sum", "where",
 ]  # fmt: skip
 
 

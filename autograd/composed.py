@@ -11,10 +11,13 @@ Given a list of `Value`s, each builds a graph of scalars: one node for every `ex
     largest(z, axis) the maximum, as a constant
     pick(z, y)       the entry of each row that its label names, as a column
     targets          checks the targets and the options, and takes the mean
+
+The norms, GELU, SiLU and attention are written in the same way, in composed_layers.py.
 """
 
 import math
 
+from .composed_layers import attention, batch_norm, gelu, layer_norm, rms_norm, silu
 from .losses import targets
 from .losses.logits import composed
 from .operands import Data, Number
@@ -25,15 +28,10 @@ from .ops.reductions import Axis, any, largest, sum
 from .ops.shapes import moveaxis, squeeze
 
 __all__ = [
-    "binary_cross_entropy_with_logits",
-    "cross_entropy",
-    "log_sigmoid",
-    "log_softmax",
-    "logsumexp",
-    "sigmoid",
-    "softmax",
-    "softplus",
-]
+    "attention", "batch_norm", "binary_cross_entropy_with_logits", "cross_entropy", "gelu",
+    "layer_norm", "log_sigmoid", "log_softmax", "logsumexp", "rms_norm", "sigmoid", "silu",
+    "softmax", "softplus",
+]  # fmt: skip
 
 
 def _exp_of_minus_abs(z: Number) -> Number:

@@ -1,33 +1,35 @@
-"""Sigmoid, softmax and cross-entropy, each as one node with its analytic gradient.
+"""Sigmoid, softmax, cross-entropy and a transformer's parts, each as one node with its own rule.
 
 sigmoid_ops      σ and the binary loss, whose gradient is σ - t
 softmax_ops      q and the categorical loss, whose gradient is q - 1(y, j)
 log_softmax_ops  log q and log Σ exp
 options          makes a node of each loss, with its mean, weights, ignored rows and soft targets
+norm_ops         layer norm, batch norm and RMS norm
+gate_ops         SiLU and GELU
+attention_ops    softmax(q kᵀ / √d) v
 
 This file checks the arguments. `composed` has the same functions as graphs of primitives.
 """
 
-from ..losses import targets
+from ..losses import layer_inputs, targets
 from ..losses.logits import apply_fused, as_logits
+from ..op import Op
 from ..operands import Data, Number
 from ..ops.reductions import Axis
 from ..signatures import entrywise, of_one
 from . import options
+from .attention_ops import attention_op
+from .gate_ops import gelu_op, gelu_tanh_op, silu_op
 from .log_softmax_ops import log_softmax_op, logsumexp_op
+from .norm_ops import batch_norm_op, layer_norm_op, rms_norm_op
 from .sigmoid_ops import log_sigmoid_op, sigmoid_op, softplus_op
 from .softmax_ops import softmax_op
 
 __all__ = [
-    "binary_cross_entropy_with_logits",
-    "cross_entropy",
-    "log_sigmoid",
-    "log_softmax",
-    "logsumexp",
-    "sigmoid",
-    "softmax",
-    "softplus",
-]
+    "attention", "batch_norm", "binary_cross_entropy_with_logits", "cross_entropy", "gelu",
+    "layer_norm", "log_sigmoid", "log_softmax", "logsumexp", "rms_norm", "sigmoid", "silu",
+    "softmax", "softplus",
+]  # fmt: skip
 
 
 @entrywise
@@ -115,3 +117,94 @@ def cross_entropy(
     op, truth = (options.soft, soft) if labels is None else (options.labelled, labels)
     weighting = () if count is None else (count,) if weights is None else (weights, count)
     return apply_fused(op, z, truth, *weighting, axis=axis, reduction=reduction)
+
+
+@entrywise
+def silu(x: Number) -> Number:
+    """x σ(x). Its derivative is σ + x σ (1 - σ)."""
+    return apply_fused(silu_op, as_logits(x, "silu"))
+
+
+@of_one
+def gelu(x: Number, approximate: str = "none") -> Number:
+    """x Φ(x), where Φ is the normal distribution function. Its derivative is Φ + x φ.
+
+    With `approximate="tanh"` it is GPT-2's form, x (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2.
+    """
+    op = gelu_tanh_op if layer_inputs.uses_tanh(approximate) else gelu_op
+    return apply_fused(op, as_logits(x, "gelu"))
+
+
+def _norm(op: Op, x: Number, weight: Number, bias: Number, axis: Axis, eps: float) -> Number:
+    x = as_logits(x, op.name)
+    axes, eps, weight, bias = layer_inputs.norm(op.name, x, weight, bias, axis, eps)
+    if weight is None and bias is not None:
+        weight = 1.0
+    return apply_fused(op, x, *_given(weight, bias), axis=axes, eps=eps)
+
+
+def _given(*operands: Number) -> list[Number]:
+    return [x for x in operands if x is not None]
+
+
+@of_one
+def layer_norm(
+    x: Number,
+    weight: Data | None = None,
+    bias: Data | None = None,
+    *,
+    axis: Axis = -1,
+    eps: float = 1e-5,
+) -> Number:
+    """(x - mean) / √(variance + eps) * weight + bias, with each sample's own statistics.
+
+    `axis` holds the features, and the statistics are taken along it. With y for the standardised x
+    and s for the divisor, the gradient is (g - mean g - y mean(g y)) / s.
+    """
+    return _norm(layer_norm_op, x, weight, bias, axis, eps)
+
+
+@of_one
+def batch_norm(
+    x: Number,
+    weight: Data | None = None,
+    bias: Data | None = None,
+    *,
+    axis: Axis = 1,
+    eps: float = 1e-5,
+) -> Number:
+    """(x - mean) / √(variance + eps) * weight + bias, with each feature's own statistics.
+
+    `axis` holds the features, and the statistics are taken over all the other axes. They are always
+    this batch's: `nn.BatchNorm1d` keeps running averages. The gradient is that of `layer_norm`.
+    """
+    return _norm(batch_norm_op, x, weight, bias, axis, eps)
+
+
+@of_one
+def rms_norm(
+    x: Number, weight: Data | None = None, *, axis: Axis = -1, eps: float = 1e-5
+) -> Number:
+    """x / √(mean x² + eps) * weight, along `axis`. Its gradient is (g - y mean(g y)) / s."""
+    return _norm(rms_norm_op, x, weight, None, axis, eps)
+
+
+@of_one
+def attention(
+    q: Number,
+    k: Data,
+    v: Data,
+    mask: Data | None = None,
+    *,
+    causal: bool = False,
+    bias: Data | None = None,
+    scale: Data | None = None,
+) -> Number:
+    """softmax(q kᵀ / √d + bias) v, for q (..., queries, d), k (..., keys, d) and v (..., keys, e).
+
+    `mask` is true where a query may see a key. With `causal`, query i may see keys 0 to i. A query
+    that may see none gives 0. `scale` takes the place of 1 / √d.
+    """
+    q = as_logits(q, "attention")
+    *operands, scale = layer_inputs.attention(q, k, v, mask, bias, causal, scale)
+    return apply_fused(attention_op, *_given(*operands), scale=scale)

@@ -73,9 +73,11 @@ def _softmax(z: Number, axis: Axis) -> Number:
     return q
 
 
-def _softmax_rule(g: Number, q: Number, z: Number, axis: Axis) -> Number:
+def softmax_gradient(g: Number, q: Number, axis: Axis) -> Number:
     gradient = q * (g - sum(g * q, axis, keepdims=True))  # g times the Jacobian, qᵢ (δᵢⱼ - qⱼ)
     return balanced(gradient, places(q > DOMINANT), axis)
 
 
-softmax_op: Op = Op("softmax", _softmax, _softmax_rule, kind="fused")
+softmax_op: Op = Op(
+    "softmax", _softmax, lambda g, q, z, axis: softmax_gradient(g, q, axis), kind="fused"
+)

@@ -136,4 +136,5 @@ def composed(formula: Callable[Concatenate[Any, Options], Any]) -> OfOne[Options
         group(name, entries, start, args, tuple(options.values()))
         return out if isinstance(z, Scalars) else entries
 
+    function.__module__ = "autograd.composed"  # its public name, for reports and pickles
     return function  # type: ignore[return-value]
