@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-import numpy as np
-
-from ..operands import Shape
+from ..view.numerals import entry as entry
 
 Table = Sequence[Sequence[str]]  # the first row is the heading
 
@@ -108,8 +106,3 @@ def listed(names: Sequence[str]) -> str:
     """`x, w and b`; or the first few of many."""
     *first, last = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more"]
     return f"{', '.join(first)} and {last}" if first else last
-
-
-def entry(name: str, shape: Shape, place: int) -> str:
-    """`z[3, 1]`, from a flat position."""
-    return f"{name}[{', '.join(map(str, np.unravel_index(place, shape)))}]" if shape else name

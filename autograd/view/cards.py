@@ -9,10 +9,11 @@ import numpy as np
 
 from ..operands import Array, Number, dtype_of, shape_of
 from ..ops.elementwise import add
+from .digits import digits_for
 from .graph import INLINE, WIDE, Graph
 from .names import family, one_line
 from .notation import Text
-from .numerals import dimensions, together
+from .numerals import DIGITS, dimensions, together
 from .scene import Card, Scene
 from .terms import Term
 
@@ -123,8 +124,12 @@ def _formula(scene: Scene, card: Card) -> str:
     if card.count > 1 or len(record.operands) > WIDE:
         return plain
     args = []
-    for j, x, value in zip(graph.inputs[i], record.operands, record.values, strict=True):
-        if j == INLINE:
+    operands = zip(graph.inputs[i], record.operands, record.values, strict=True)
+    for position, (j, x, value) in enumerate(operands):
+        name: str | None
+        if shift := graph.shifts.get((i, position)):
+            name = shift.name
+        elif j == INLINE:
             name = graph.names.given(x) or (graph.names.of(x) if shape_of(x) else None)
         else:
             source = scene.cards[scene.card_of[j]]
@@ -132,6 +137,7 @@ def _formula(scene: Scene, card: Card) -> str:
             if not name and (shape_of(x) or graph.tracked(j)):
                 return plain
         args.append(Term(value, name or None))
-    text = Text().write(Term(record.out, None, record.op, args, record.params))
+    formula = Term(record.out, None, record.op, args, record.params)
+    text = Text(digits=digits_for(formula, record.out, False) or DIGITS).write(formula)
     inline = INLINE in graph.inputs[i]  # the formula is the only place that shows such an operand
     return one_line(text) if inline or len(text) <= LONGEST_FORMULA else plain

@@ -8,10 +8,12 @@ from ..collector import collector_paused
 from ..node import Node
 from ..operands import Number, shape_of
 from ..ops.elementwise import add, multiply
+from .digits import digits_for
 from .flow import Flow, disagreement
 from .formulas import Equation, abbreviations
 from .graph import INLINE, Graph, as_node, as_nodes, graphs_of
-from .notation import Latex, Text
+from .notation import Latex, Text, stands_as_number
+from .numerals import DIGITS
 from .terms import Term
 
 MAX_TERMS = 6  # of one sum, and derivatives of one op
@@ -65,7 +67,7 @@ def explain(node: Node, wrt: Node | Iterable[Node] | None = None, limit: int = 3
     steps = [i for i in tracked if any(j != INLINE for j in graph.inputs[i])]
     return Explanation(
         {
-            "Forward": writer.section(steps, writer.forward),
+            "Forward": writer.section(steps, writer.forward) + writer.total(),
             "Local derivatives": writer.section(steps[::-1], writer.locals),
             "Chain rule": writer.section(tracked[::-1], writer.chain),
             "Result": writer.section(ends, writer.result) + writer.remarks(),
@@ -99,7 +101,8 @@ class _Writer:
         self._names: dict[int, str] = {}
         self._uses: Counter[str] = Counter()
         self._steps: dict[int, Equation] = {}
-        self.top = self.name(graph.last)
+        self._defined: set[str] = set()
+        self.top = self.flow.top if shape_of(graph.root) else self.name(graph.last)
 
     def _distinct(self, x: Number, name: str) -> str:
         """Two nodes with one label become x and x#2."""
@@ -132,7 +135,21 @@ class _Writer:
 
     def forward(self, i: int) -> Iterator[Line]:
         step = self.step(i)
+        if step.shift and step.shift[0].key not in self._defined:
+            self._defined.add(step.shift[0].key)
+            yield Line(*step.shift, step.shift[0].value, "held constant")
         yield Line(step.out, step.forward, step.out.value)
+
+    def total(self) -> list[Line]:
+        """The one number that the pass differentiates, if the result is an array."""
+        graph = self.graph
+        if not shape_of(graph.root):
+            return []
+        terms = Term(graph.value(graph.last), name := self.name(graph.last))
+        if self.flow.weighted:
+            terms = Term(graph.root.grad, f"{Text().symbol(name)}.grad") * terms
+        total = terms.sum()
+        return [Line(Term(total.value, self.top), total, total.value)]
 
     def _edges(self, i: int) -> dict[int, list[int]]:
         """The positions at which each operand takes a gradient from `i`: x * x has two."""
@@ -144,10 +161,9 @@ class _Writer:
 
     def locals(self, i: int) -> Iterator[Line]:
         step = self.step(i)
-        edges = [(j, at) for j, at in self._edges(i).items() if step.has_local(at[0])]
-        defined: set[str] = set()
+        edges = [(j, at) for j, at in self._edges(i).items() if not step.out.shape]
         for j, positions in edges[:MAX_TERMS]:
-            local = self._local(step, j, positions)
+            local = self._local(i, j, positions)
             formulas = [
                 f for p in positions[:MAX_TERMS] if (f := step.local_formula(p)) is not None
             ]
@@ -156,14 +172,16 @@ class _Writer:
                     local, None, local.value, f"by the rule of {step.op.name}, run on numbers"
                 )
                 continue
-            yield from _definitions(formulas, defined)
+            yield from _definitions(formulas, self._defined)
             yield Line(local, _sum(formulas), local.value)
         if len(edges) > MAX_TERMS:
             more = len(edges) - MAX_TERMS
             yield Line(None, remark=f"… and {more:,} more derivatives of {step.name}")
 
-    def _local(self, step: Equation, j: int, positions: list[int]) -> Term:
-        return Term(sum(step.locals[p] for p in positions), (step.name, self.name(j)))
+    def _local(self, i: int, j: int, positions: list[int]) -> Term:
+        """In y = x + f(x), ∂y/∂x counts both paths. That of the one edge is ∂y/∂x|direct."""
+        step, path = self.step(i), ("direct",) * self.graph.has_detour(j, i)
+        return Term(sum(step.locals[p] for p in positions), (step.name, self.name(j), *path))
 
     def chain(self, j: int) -> Iterator[Line]:
         gradient = self.flow.gradient(j)
@@ -180,7 +198,7 @@ class _Writer:
         if len(users) > MAX_TERMS:
             rest = gradient - sum(term.value for term in terms)
             terms.append(Term(rest, f"({len(users) - MAX_TERMS:,} more)"))
-        yield from _definitions(terms, set())
+        yield from _definitions(terms, self._defined)
         yield Line(left, _sum(terms), gradient, remark)
 
     def _terms(self, i: int, j: int) -> Iterator[Term]:
@@ -190,9 +208,9 @@ class _Writer:
             return
         step, parts = self.step(i), self.flow.parts(i)
         total = sum(parts[p] for p in positions)
-        if step.has_local(positions[0]):
+        if not step.out.shape:
             upstream = Term(step.upstream, (self.top, step.name))
-            yield Term(total, None, multiply, [upstream, self._local(step, j, positions)])
+            yield Term(total, None, multiply, [upstream, self._local(i, j, positions)])
             return
         formulas = [f for p in positions[:MAX_TERMS] if (f := step.rule_formula(p)) is not None]
         if len(formulas) == len(positions):
@@ -231,13 +249,14 @@ def _definitions(formulas: Sequence[Term], seen: set[str]) -> Iterator[Line]:
 
 def _sides(line: Line, style: type[Text]) -> list[str]:
     """The formula, the formula with its numbers, and the value; none of them twice."""
-    sides = []
-    if line.formula is not None:
-        if line.formula.literal is not None:
-            return [style().write(line.formula)]
-        sides.append(style().write(line.formula))
-        if _all_scalar(line.formula):
-            sides.append(style(numbers=True).write(line.formula))
+    formula, sides = line.formula, []
+    if formula is not None:
+        if formula.literal is not None and not formula.shape:
+            return [style().write(formula)]
+        sides.append(style(digits=digits_for(formula, line.value, False) or DIGITS).write(formula))
+        worth_it = _all_scalar(formula) and not stands_as_number(formula)
+        if worth_it and (digits := digits_for(formula, line.value, True)):
+            sides.append(style(numbers=True, digits=digits).write(formula))
     return list(dict.fromkeys([*sides, style().value(line.value)]))
 
 

@@ -1,5 +1,6 @@
 """One backward pass, run by the engine and kept apart from the nodes' own `.grad`."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property, partial
 
@@ -10,6 +11,7 @@ from ..operands import Number, dtype_of, quiet, shape_of
 from .backward_pass import BackwardPass
 from .graph import Graph
 from .numerals import brief
+from .origin import Origin, backward_origin, forward_origin
 from .scene import Edge, Scene
 
 
@@ -21,19 +23,37 @@ class Flow:
         root = graph.root
         self.caveat = ""
         self._seed = None
-        if np.size(graph.value(graph.last)) != 1:
+        self.weighted = False  # whether the pass starts from an array's own .grad
+        if shape_of(root):
+            if root.op is not None and root.grad is not None:
+                self.weighted = not np.all(root.grad == 1)
+            self._seed = root.grad if self.weighted else np.ones(shape_of(root), dtype_of(root))
             name = graph.names.of(root)
-            if root.op is None or root.grad is None:
-                self._seed = np.ones(shape_of(root), dtype_of(root))
-                self.caveat = f"{name} is not one number: these are gradients of its entries' sum"
-            else:
-                self._seed = root.grad
-                self.caveat = f"{name} is not one number: the pass starts from its .grad"
+            summed = f"{name}.grad · {name}" if self.weighted else name
+            self.caveat = f"{name} is an array: gradients are those of {self.top} = Σ({summed})"
         self._latest: tuple[int, list[Number]] = -1, []
 
     @cached_property
     def _pass(self) -> BackwardPass:
         return BackwardPass(self.graph.root, seed(self.graph.root, self._seed))
+
+    @property
+    def top(self) -> str:
+        """The one number that is differentiated. The derivative of an array would be a Jacobian."""
+        names, root = self.graph.names, self.graph.root
+        return names.unused("L") if shape_of(root) else names.of(root)
+
+    @cached_property
+    @quiet
+    def origin(self) -> Origin | None:
+        """Where a NaN or an infinity that reaches the result, or a leaf's gradient, begins."""
+        graph = self.graph
+        if (found := forward_origin(graph.order, graph.root)) or not graph.root.requires_grad:
+            return found
+        leaves = [g for x, g in self._pass.gradients.items() if x.op is None]
+        if all(math.isfinite(g) if type(g) is float else np.isfinite(g).all() for g in leaves):
+            return None
+        return backward_origin(graph.order, self._pass)
 
     def gradient(self, i: int) -> Number:
         """The gradient of a vertex; None if none reaches it."""

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..functional.pull import downstream
 from ..group import group_of
 from ..mode import mode
 from ..node import Node, Record, data_of, topological_order
 from ..operands import Number, shape_of
+from ..ops.elementwise import add, subtract
 from .names import Names
 
 INLINE = -1  # in place of an operand's number: it is written in the formula, and has no card
 WIDE = 4  # an op with more operands than this is too long to write out
+SHIFTED = ("softmax", "log_softmax", "logsumexp")  # composed forms that subtract the maximum
 MAX_NESTING = 8  # groups that lie deeper are ignored
 
 
@@ -33,6 +37,15 @@ class Scope:
         self.depth = len(self.around)
 
 
+class Shift(NamedTuple):
+    """The maximum that a composed softmax subtracts. The graph holds it as a plain constant."""
+
+    name: str
+    value: Number
+    logits: list[int]  # one array, or many numbers
+    axes: tuple[int, ...]
+
+
 class Graph:
     """The nodes of a topological order, or those on a path from one of `wrt` to the last.
 
@@ -40,7 +53,7 @@ class Graph:
     """
 
     def __init__(self, order: list[Node], wrt: Sequence[Node]) -> None:
-        self.root = order[-1]
+        self.order, self.root = order, order[-1]
         self.items: list[Number] = []
         self.records: list[Record | None] = []
         self.inputs: list[Sequence[int]] = []  # one for each operand
@@ -61,6 +74,7 @@ class Graph:
         self.scope = self._find_scopes()
         self.depth = max(scope.depth for scope in self.scopes)
         self.names = Names(order, [scope.owner for scope in self.scopes])
+        self.shifts = self._find_shifts()
 
     def __len__(self) -> int:
         return len(self.items)
@@ -115,9 +129,52 @@ class Graph:
             found[i] = scope
         return found
 
+    def _find_shifts(self) -> dict[tuple[int, int], Shift]:
+        """The constants that are a maximum, by the vertex that uses them and their place in it."""
+        shifts: dict[tuple[int, int], Shift] = {}
+        maxima: dict[Scope, Shift | None] = {}
+        for i, (record, scope) in enumerate(zip(self.records, self.scope, strict=True)):
+            if scope.name not in SHIFTED or not record or record.op not in (add, subtract):
+                continue
+            position = int(record.op is subtract)  # z − max, and at the end max + log Σ
+            if record.sources[position] is None:
+                constant = record.values[position]
+                if scope not in maxima:
+                    name = f"max{len(maxima) + 1}" if maxima else "max"
+                    maxima[scope] = self._as_maximum(scope, constant, self.names.unused(name))
+                if (shift := maxima[scope]) and np.array_equal(shift.value, constant):
+                    shifts[i, position] = shift
+                    if shape_of(constant):
+                        self.names.call(record.operands[position], shift.name)
+        return shifts
+
+    def _as_maximum(self, scope: Scope, constant: Number, name: str) -> Shift | None:
+        logits = sorted(self.index[x] for x in scope.inputs if x in self.index)
+        if not logits or (len(logits) > 1 and any(shape_of(self.value(j)) for j in logits)):
+            return None
+        z = np.array([self.value(j) for j in logits]) if logits[1:] else self.value(logits[0])
+        shape = shape_of(constant) or (1,) * np.ndim(z)
+        if len(shape) != np.ndim(z) or not np.size(z):
+            return None
+        axes = tuple(a for a, size in enumerate(shape) if size == 1)
+        found = np.all(np.max(z, axes, keepdims=True) == constant)
+        return Shift(name, constant, logits, axes) if found else None
+
     def find(self, node: Node) -> int | None:
         """The number of a node, tracked or not; None if it is not in this graph."""
         return self.index.get(node, self._constants.get(id(node)))
+
+    def has_detour(self, j: int, i: int) -> bool:
+        """Whether `j`, an operand of `i`, also reaches it through another operand."""
+        pending = [k for k in self.inputs[i] if k > j]
+        seen = set(pending)
+        while pending:
+            row = self.inputs[pending.pop()]
+            if j in row:
+                return True
+            pending += (fresh := {k for k in row if k > j} - seen)
+            seen |= fresh
+        return False
 
     def tracked(self, i: int) -> bool:
         """Whether gradients reach this vertex."""

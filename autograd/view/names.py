@@ -31,6 +31,7 @@ class Names:
         variables = _caller_variables()
         self._arrays = [(name, x) for name, x in variables.items() if type(x) is np.ndarray]
         self._constants: dict[int, str] = {}
+        self._short: dict[Node, str] = {}
         self._made_up = itertools.count(1)
 
         self._found: dict[Node, str] = {}
@@ -55,6 +56,10 @@ class Names:
         same = (name for name, a in self._arrays if a is x or _same_entries(a, x))
         return next(same, None)
 
+    def call(self, x: Number, name: str) -> None:
+        """Give a constant array a name."""
+        self._constants[id(x)] = name
+
     def of(self, x: Number, user: Record | None = None, position: int = 0) -> str:
         """The given name, or else: out for the result, v1, ... for nodes, c1, ... for constants."""
         if isinstance(x, Node) and (name := self.given(x) or self._numbered.get(x)):
@@ -65,6 +70,22 @@ class Names:
             name = self.given(x) or (user and _role_in(user, position))
             self._constants[id(x)] = name or f"c{next(self._made_up)}"
         return self._constants[id(x)]
+
+    def short(self, letter: str, node: Node) -> str:
+        """A name of its own for a quantity inside this node's rule: q, then q2, and so on."""
+        if node not in self._short:
+            self._short[node] = self.unused(letter + str(len(self._short) + 1) * bool(self._short))
+        return self._short[node]
+
+    def unused(self, name: str) -> str:
+        """`name`, with as many primes as set it apart from every node's."""
+        while name in self._taken:
+            name += "′"
+        return name
+
+    @cached_property
+    def _taken(self) -> set[str]:
+        return set(self._numbered.values())
 
     @cached_property
     def _numbered(self) -> dict[Node, str]:

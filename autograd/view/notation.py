@@ -1,7 +1,7 @@
 """Writes a term as plain text or as LaTeX, with its names or with their numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from ..op import Op
 from ..ops import elementwise as ew, indexing, matmul, reductions, shapes
 from . import numerals
 from .graph import WIDE
-from .terms import Term
+from .terms import Term, ones
 
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)  # how tightly each binds
 Written = tuple[str, int]
@@ -21,13 +21,21 @@ indicator = Op("1", lambda y, j: (y == j) * 1.0, elementwise=True)
 FUNCTIONS = {"sigmoid": "σ", "sech2": "sech²", "sum": "Σ"}
 OPERATORS = {"-": "−", "*": "·", "<=": "≤", ">=": "≥", "==": "=", "!=": "≠", "&": "and", "|": "or"}
 SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+LEVELS = {"+": SUM, "-": SUM, "*": PRODUCT, "@": PRODUCT}
+USUAL = {"ddof": 0, "reduction": "mean"}  # options that go without saying
+
+
+def stands_as_number(term: Term) -> bool:
+    """Whether a term gives way to its value when a formula is written with numbers."""
+    from_arrays = not term.shape and any(arg.shape for arg in term.args)
+    return term.op is None or term.name is not None or from_arrays or term.op is indicator
 
 
 class Text:
     """Plain text. With `numbers`, each name gives way to its value."""
 
-    def __init__(self, numbers: bool = False) -> None:
-        self.numbers = numbers
+    def __init__(self, numbers: bool = False, digits: int = numerals.DIGITS) -> None:
+        self.numbers, self.digits = numbers, digits
 
     def words(self, text: str) -> str:
         return text
@@ -38,7 +46,7 @@ class Text:
         return f"({name})" if re.search(r"[-+*/ <>=]", name) and not bracketed else name
 
     def value(self, x: Any) -> str:
-        return numerals.brief(x)
+        return numerals.brief(x, self.digits)
 
     def bracket(self, text: str) -> str:
         return f"({text})"
@@ -51,6 +59,10 @@ class Text:
 
     def derivative(self, top: str, bottom: str) -> str:
         return f"∂{self.symbol(top)}/∂{self.symbol(bottom)}"
+
+    def along(self, derivative: str, path: str) -> str:
+        """A derivative along one path, where there are others."""
+        return f"{derivative}|{path}"
 
     def quotient(self, top: Term, bottom: Term) -> Written:
         return f"{self.tight(top, PRODUCT)} / {self.tight(bottom, POWER)}", PRODUCT
@@ -77,31 +89,28 @@ class Text:
     def bound(self, term: Term) -> Written:
         """The term, and how tightly it binds."""
         op, args = term.op, term.args
-        from_arrays = not term.shape and any(arg.shape for arg in args)
-        if (
-            op is None
-            or term.name is not None
-            or (self.numbers and (from_arrays or op is indicator))
-        ):
+        if op is None or term.name is not None or (self.numbers and stands_as_number(term)):
             return self._leaf(term)
         if op is ew.negative:
             return self.operator("-").strip() + self.tight(args[0], PRODUCT, False), SIGN
-        if op is ew.divide:
+        if op is ew.divide or op is reductions.direction:
             return self.quotient(*args)
         if op is ew.power:
             return self.raised(self.tight(args[0], ATOM), args[1]), POWER
-        if op is shapes.transpose_op and term.params["axes"] == (1, 0):
+        if op is shapes.transpose_op and _swaps_last_two(term.params["axes"]):
             return self.raised(self.tight(args[0], ATOM), None), POWER
         if op in (indexing.getitem, indexing.gather, indexing.pick):
             key = term.params.get("key", (indexing.ARRAY,))
             return f"{self.tight(args[0], ATOM)}[{self._key(key, args[1:])}]", ATOM
+        if op in (indexing.assemble, indexing.scatter, indexing.replace) and len(args) <= WIDE:
+            return self.bracket(self._placed(term)), ATOM
         if op is matmul.weighted_sum_op and len(args) <= 2 * WIDE:
             n = len(args) // 2
             pairs = zip(args[1 : n + 1], args[n + 1 :], strict=True)
             terms = [*(Term(None, None, ew.multiply, pair) for pair in pairs), args[0]]
             return " + ".join(self.tight(x, SUM, x is terms[0]) for x in terms), SUM
         if op.symbol is not None and len(args) == 2:
-            level = {"+": SUM, "-": SUM, "*": PRODUCT, "@": PRODUCT}.get(op.symbol, COMPARISON)
+            level = LEVELS.get(op.symbol, COMPARISON)
             regroups = op.symbol in "+*" and args[1].op is op
             if level == COMPARISON:
                 left, right = (self.bound(x)[0] for x in args)
@@ -113,19 +122,32 @@ class Text:
         parts = [self.words("…")] if many else [self.write(arg) for arg in args]
         if op is ew.where:
             parts[0] = self.bound(args[0])[0]
-        if op is shapes.stack_op:
+        if op is shapes.stack_op and not term.params["axis"]:
             return f"[{', '.join(parts)}]", ATOM
-        if op is reductions.sum_op and len(args[0].shape) > len(term.params["axis"]):
-            parts.append(self.words(f"axis {', '.join(map(str, term.params['axis']))}"))
+        parts += map(self.words, _options(term))
         return self.function(op.name) + self.bracket(", ".join(parts)), ATOM
+
+    def _placed(self, term: Term) -> str:
+        """The gradient of an index: what was read gets its part, and the other entries none."""
+        args, rest, word = term.args, "0", "at"
+        if term.op is indexing.assemble:
+            pieces = [(x, self._key(k, ())) for x, k in zip(args, term.params["keys"], strict=True)]
+        elif term.op is indexing.scatter:
+            pieces, word = [(args[0], self._key(term.params["key"], args[1:]))], "added at"
+        else:
+            pieces, rest = [(args[2], self.write(args[1]))], self.write(args[0])
+        placed = [f"{self.write(x)}{self.words(f' {word} ')}[{key}]" for x, key in pieces]
+        return ", ".join([*placed, rest + self.words(" elsewhere")])
 
     def _leaf(self, term: Term) -> Written:
         if isinstance(term.name, tuple) and not self.numbers:
-            return self.derivative(*term.name), POWER
+            top, bottom, *path = term.name
+            text = self.derivative(top, bottom)
+            return self.along(text, path[0]) if path else text, POWER
         if isinstance(term.name, str) and not self.numbers:
             return self.symbol(term.name), ATOM
         value = term.value if term.literal is None else term.literal
-        plain = numerals.brief(value)
+        plain = numerals.brief(value, self.digits)
         return self.value(value), SIGN if plain[0] == "−" or "e" in plain else ATOM
 
     def _key(self, key: Sequence[Any], arrays: Sequence[Term]) -> str:
@@ -140,6 +162,31 @@ class Text:
             else:
                 parts.append(self.words("…" if part is Ellipsis else str(part)))
         return ", ".join(parts)
+
+
+def _swaps_last_two(axes: Sequence[int]) -> bool:
+    n = len(axes)
+    return tuple(axes) == (*range(n - 2), n - 1, n - 2)
+
+
+def _options(term: Term) -> Iterator[str]:
+    """The op's keyword arguments, but for those that a reader would assume."""
+    assert term.op is not None
+    ndim = max((len(x.shape) for x in term.args), default=0)
+    for name, x in term.params.items():
+        if name == "keepdims":  # a formula reads as if the axis were kept
+            continue
+        if name == "axis":
+            # A reduction takes every axis unless it says otherwise, and a softmax the last.
+            axes = [a % max(ndim, 1) for a in np.ravel(x if x is not None else range(ndim))]
+            last = [ndim - 1] if term.op.kind == "fused" else None
+            if ndim and axes != ([*range(ndim)] if "keepdims" in term.params else last):
+                yield f"axis {', '.join(map(str, np.ravel(x)))}"
+        elif name in ("shape", "axes"):
+            if term.op.kind != "fused":  # on a list of Values, that is the list's own
+                yield str(x).strip("(,)") if term.op is ones else str(x)
+        elif isinstance(x, int | float | str | tuple) and USUAL.get(name) != x:
+            yield f"{name} {numerals.number(x) if isinstance(x, float) else x}"
 
 
 # Renderers disagree about escapes inside \text{}, so these are written outside it.
@@ -177,7 +224,7 @@ class Latex(Text):
         if x.ndim and numerals.listable(x):
             rows = (" & ".join(map(self.value, row)) for row in np.atleast_2d(x))
             return r"\begin{bmatrix}" + r" \\ ".join(rows) + r"\end{bmatrix}"
-        text = numerals.brief(x)
+        text = numerals.brief(x, self.digits)
         if x.ndim or text == "NaN":
             return self.words(text)
         text = text.replace("−", "-").replace("∞", r"\infty")
@@ -194,6 +241,9 @@ class Latex(Text):
 
     def derivative(self, top: str, bottom: str) -> str:
         return rf"\frac{{\partial {self.symbol(top)}}}{{\partial {self.symbol(bottom)}}}"
+
+    def along(self, derivative: str, path: str) -> str:
+        return rf"\left.{derivative}\right|_{{{self.words(path)}}}"
 
     def quotient(self, top: Term, bottom: Term) -> Written:
         return rf"\frac{{{self.write(top)}}}{{{self.write(bottom)}}}", POWER

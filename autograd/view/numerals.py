@@ -8,6 +8,8 @@ import numpy as np
 
 from ..operands import Array, Number, Shape, shape_of
 
+DIGITS = 4
+
 
 class Summary(NamedTuple):
     """What stands for an array that is too large to list."""
@@ -17,7 +19,7 @@ class Summary(NamedTuple):
     zeros: float  # the share of the entries that are 0
 
 
-def number(x: Number, digits: int = 4) -> str:
+def number(x: Number, digits: int = DIGITS) -> str:
     """One number to a few significant digits, with a true minus sign."""
     x = float(x)
     if not math.isfinite(x):
@@ -58,7 +60,7 @@ def summarise(x: Array) -> Summary:
     return Summary(ends, trouble, float((x == 0).mean()) if x.size else 0.0)
 
 
-def brief(x: Number, digits: int = 4) -> str:
+def brief(x: Number, digits: int = DIGITS) -> str:
     """A number, the entries of a small array, or the range of a large one, on one line."""
     x = np.asarray(x)
     if not x.ndim:
@@ -69,3 +71,8 @@ def brief(x: Number, digits: int = 4) -> str:
     span = " … ".join(number(end, digits) for end in ends)
     size = "×".join(map(str, x.shape)) if x.ndim > 1 else f"{x.size:,} entries"
     return f"[{size}: {', '.join(filter(None, (span, trouble))) or 'empty'}]"
+
+
+def entry(name: str, shape: Shape, place: int) -> str:
+    """`z[3, 1]`, from a flat position."""
+    return f"{name}[{', '.join(map(str, np.unravel_index(place, shape)))}]" if shape else name

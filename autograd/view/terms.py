@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -11,7 +12,7 @@ from ..frontend.operators import ArrayMethods
 from ..node import data_of
 from ..op import Op
 from ..operands import Number, Params, Shape, dtype_of, shape_of
-from ..ops import elementwise as ew, indexing, logic, reductions, shapes
+from ..ops import elementwise as ew, indexing, logic, matmul, reductions, shapes
 
 MAX_DEPTH = 50
 MAX_KEY = 50_000
@@ -19,11 +20,14 @@ MAX_KEY = 50_000
 # These guard against 0 * inf, or only say how the entries are stored: no formula mentions them.
 SILENT = {ew.absorb: 1, ew.cast: 0, ew.identity: 0, logic.constant: 0, shapes.broadcast_op: 0}
 
+ones = Op("ones", lambda shape: np.ones(shape))
+
 
 class Term(ArrayMethods[Any]):
     """A named quantity, a literal (no op and no name), or an op on terms; with its value.
 
-    A pair of names (y, x) stands for ∂y/∂x. Terms that are written alike have the same `key`.
+    A pair of names (y, x) stands for ∂y/∂x, and a third word says along which path. Terms that
+    are written alike have the same `key`.
     """
 
     _rank = 30  # above a node's, so that a rule's formula is never recorded
@@ -31,13 +35,14 @@ class Term(ArrayMethods[Any]):
     def __init__(
         self,
         value: Number,
-        name: str | tuple[str, str] | None = None,
+        name: str | tuple[str, ...] | None = None,
         op: Op | None = None,
         args: Sequence[Term] = (),
         params: Params | None = None,
     ) -> None:
         self.value, self.name, self.op = value, name, op
         self.args, self.params = tuple(args), params or {}
+        self.stretched: Shape | None = None  # its shape before a broadcast that is left unsaid
         self.depth: int = 1 + max((arg.depth for arg in args), default=0)
         self.key: str = repr(name or value) if op is None else f"{op.name}{self.params}"
         self.key += f"({','.join(arg.key for arg in args)})"
@@ -73,13 +78,21 @@ class Term(ArrayMethods[Any]):
             raise OverflowError("the formula is too long")
         value = op(*[arg.value for arg in args], **params)
         if (same := _unchanged_operand(op, args, value)) is not None:
-            return Term(value, same.name, same.op, same.args, same.params)
+            term = Term(value, same.name, same.op, same.args, same.params)
+            term.stretched = _printed_shape(same)
+            return term
         if all(arg.literal is not None for arg in args) and op in (ew.negative, *RESHAPING):
             return Term(value)
+        if op in (*RESHAPING, matmul.matmul, reductions.sum_op):  # these count each copy
+            args = [in_full_shape(arg, arg.shape) for arg in args]
         if op is ew.abs_slope:  # its second input only matters to a higher derivative
             op, args = logic.sign, args[:1]
         if op is reductions.direction:
             op = ew.divide
+        if op is ew.divide and (mean := _as_mean(args[0], args[1], value)) is not None:
+            return mean
+        if op is ew.subtract and (centred := _without_shift(args[0], args[1], value)) is not None:
+            return centred
         if op is ew.power_log and params["n"] == 1:
             return Term(value, None, ew.multiply, [ew.power(*args), ew.log(args[0])])
         if op is ew.times or op is ew.multiply:
@@ -104,6 +117,44 @@ def _unchanged_operand(op: Op, args: Sequence[Term], value: Number) -> Term | No
     if op is shapes.reshape_op and args[0].shape == shape_of(value):
         return args[0]
     return None
+
+
+def _as_mean(total: Term, count: Term, value: Number) -> Term | None:
+    """Σ(x) / n, if x has n entries along the sum."""
+    if total.op is not reductions.sum_op or total.name is not None:
+        return None
+    n = math.prod(total.args[0].shape[axis] for axis in total.params["axis"])
+    mean = Term(value, None, reductions.mean_op, total.args, total.params)
+    return mean if count.literal == n else None
+
+
+def _without_shift(x: Term, mean: Term, value: Number) -> Term | None:
+    """(x − c) − mean(x − c) is x − mean(x). Rules subtract a c only to keep their digits."""
+    if mean.op is not reductions.mean_op or x.op is not ew.subtract or mean.args[0].key != x.key:
+        return None
+    x, shift = x.args
+    if len(shift.shape) != len(x.shape) or any(shift.shape[a] > 1 for a in mean.params["axis"]):
+        return None
+    return Term(value, None, ew.subtract, [x, reductions.mean_op(x, **mean.params)])
+
+
+def _printed_shape(term: Term) -> Shape:
+    """The shape that a reader would find: smaller than the term's, if a broadcast is left out."""
+    if term.literal is not None:
+        return ()
+    if term.op is not None and term.name is None and term.op.elementwise:
+        return np.broadcast_shapes(*map(_printed_shape, term.args))
+    return term.shape if term.stretched is None else term.stretched
+
+
+def in_full_shape(term: Term, shape: Shape) -> Term:
+    """The term as an array of this shape, with a factor of ones if it is only repeated to that."""
+    if math.prod(_printed_shape(term)) >= math.prod(shape):
+        return term
+    factor = Term(np.ones(shape, term.dtype), None, ones, (), {"shape": shape})
+    if term.literal == 1:
+        return factor
+    return Term(term.value * factor.value, None, ew.multiply, [term, factor])
 
 
 def as_term(x: Number) -> Term:
