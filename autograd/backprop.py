@@ -28,6 +28,8 @@ from .ops.shapes import broadcast_op
 @quiet
 def backward(loss: Node, gradient: Number = None) -> None:
     """Set `.grad` on every node behind `loss`. If a rule raises, no `.grad` changes."""
+    if mode.rewriter:  # inside `fuse`
+        (loss,) = mode.rewriter([loss])
     tracer = mode.tracer if switched else None  # under `jit` or a check
     order = tracer.order(loss) if tracer else topological_order([loss])
     leaves = [node for node in order if node.op is None]

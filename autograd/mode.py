@@ -11,6 +11,8 @@ class Mode(threading.local):
     updating = False  # whether `leaf -= step` changes the leaf
     differentiating = False  # inside `grad` or a relative, whose caller needs a graph
     tracer: Any = None  # a `frontend.tracing.Tracer`, under `jit` or a check
+    # Inside `fuse`: `rewriter(outputs, since)` repairs a graph that is about to be differentiated.
+    rewriter: Any = None
 
 
 mode = Mode()
