@@ -21,11 +21,13 @@
 The compiler knows primitives only. Fused ops and gradient rules reach it as the ops they call.
 """
 
+import re
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import Any
 
 __all__ = ["jit"]
+
+OLDEST_LLVMLITE = (0, 44)
 
 
 def jit(function: Callable[..., Any]) -> Any:
@@ -36,11 +38,24 @@ def jit(function: Callable[..., Any]) -> Any:
     """
     if not callable(function):
         raise TypeError(f"jit: expected a function, got {type(function).__name__}")
-    if find_spec("llvmlite") is None:
-        raise ImportError(
-            'ag.jit needs llvmlite. Install the extra glassgrad[jit]: pip install ".[jit]" in a '
-            "clone, or pip install llvmlite"
-        )
+    _require_llvmlite()
     from .function import Compiled
 
     return Compiled(function)
+
+
+def _require_llvmlite() -> None:
+    try:
+        from llvmlite import __version__ as found
+    except ModuleNotFoundError:
+        raise ImportError(
+            'ag.jit needs llvmlite. Install the extra glassgrad[jit]: pip install ".[jit]" in a '
+            "clone, or pip install llvmlite"
+        ) from None
+    if tuple(map(int, re.findall(r"\d+", found)[:2])) < OLDEST_LLVMLITE:
+        oldest = ".".join(map(str, OLDEST_LLVMLITE))
+        raise ImportError(
+            f"ag.jit needs llvmlite {oldest} or later, and this is {found}. Run pip install -U "
+            "llvmlite, or pip install -U numba if you use Numba, which needs the two to match. "
+            "Then restart Python"
+        )

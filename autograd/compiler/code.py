@@ -185,7 +185,9 @@ class Code:
             text = "0x" + struct.pack(">d", dtype.type(value)).hex()
         else:
             text = str(int(value))
-        return Lanes(self, text if count == 1 else f"splat ({TYPES[dtype]} {text})", dtype, count)
+        if count > 1:  # written out, since the LLVM of llvmlite 0.44 has no `splat`
+            text = f"<{', '.join([f'{TYPES[dtype]} {text}'] * count)}>"
+        return Lanes(self, text, dtype, count)
 
     def vector(self, values: Sequence[int], dtype: DType = INDEX) -> Lanes:
         items = ", ".join(f"{TYPES[dtype]} {int(value)}" for value in values)

@@ -6,11 +6,14 @@ import ctypes
 import hashlib
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
+from types import SimpleNamespace
 from typing import NamedTuple
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import llvmlite.binding as llvm
+import numpy as np
 
 from ..operands import Array
 
@@ -56,24 +59,35 @@ class _MethodDef(ctypes.Structure):
     )
 
 
+def _new_context() -> llvm.ContextRef:
+    if llvm.llvm_version_info < (17,):
+        # Here `ptr` must be asked for. llvmlite's own switch would change Numba's code as well.
+        return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
+    return llvm.create_context()
+
+
 class MachineCode:
-    """Compiled functions. They are freed with this object, so whoever calls them must keep it."""
+    """Compiled functions. They are freed with this object."""
 
     def __init__(self, loops: str, straight: str, target: Processor) -> None:
         """`straight` holds the long stretches of scalar code, and `loops` all the rest."""
+        # LLVM's objects must go in the reverse order of their making, and the garbage collector
+        # keeps no order. So they are held from outside this object, and closed when it has gone.
+        parts = ExitStack()
+        finalize(self, parts.close).atexit = False
+        own = parts.enter_context
+
         family = llvm.Target.from_triple(llvm.get_process_triple())
-        # A context keeps every constant that it has seen, so each program has its own.
-        self._context = llvm.create_context()
+        context = own(_new_context())  # it keeps every constant, so each program has its own
         machine = family.create_target_machine(*target, opt=2, jit=True)
-        self._engine = llvm.create_mcjit_compiler(
-            llvm.parse_assembly(loops, self._context), machine
-        )
+        main = own(llvm.parse_assembly(loops, context))
+        self._engine = own(llvm.create_mcjit_compiler(main, machine))
         if straight:
             # Such code waits for its own instructions, and AVX-512's are longer.
             features = target.features + ",-avx512f" * (target.vector_bytes == 64)
             level = 1 if straight.count("\n") < WORTH_OPTIMISING else 0
             with (
-                llvm.parse_assembly(straight, self._context) as module,
+                llvm.parse_assembly(straight, context) as module,
                 family.create_target_machine(target.name, features, level, jit=True) as machine,
             ):
                 made = llvm.ObjectFileRef.from_data(machine.emit_object(module))
@@ -82,20 +96,20 @@ class MachineCode:
         entry = self._engine.get_function_address("entry")
         self._method = _MethodDef(b"entry", entry, _METH_FASTCALL, None)
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
-            self._engine.close()  # before its context goes
-
     def entry(self, table: Array) -> Callable[..., bool]:
         """`entry` as a built-in function, which is many times quicker to call than ctypes'."""
-        return _new_builtin(ctypes.addressof(self._method), table, None)  # type: ignore[no-any-return]
+        # Python reads `_method` even while it frees the function. So the function's `self`, a view
+        # of the table, keeps this object alive. The garbage collector does not look into arrays.
+        base = SimpleNamespace(__array_interface__=table.__array_interface__, keeps=(table, self))
+        return _new_builtin(ctypes.addressof(self._method), np.asarray(base), None)  # type: ignore[no-any-return]
 
     def function(self, name: str) -> Callable[[int, int], bool]:
+        """One kernel, which lives only as long as this object does."""
         return _KERNEL(self._engine.get_function_address(name))
 
 
 _compiled: WeakValueDictionary[bytes, MachineCode] = WeakValueDictionary()
-_lock = threading.Lock()
+_lock = threading.RLock()  # an interrupt can leave it held, on Python 3.14
 
 
 def compile_ir(loops: str, straight: str, target: Processor) -> MachineCode:
