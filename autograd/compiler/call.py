@@ -34,6 +34,7 @@ BRANCHED = object()  # it is, but a guard on the numbers failed
 class Caller:
     def __init__(self, recording: Recording) -> None:
         arguments, source = recording.arguments, recording.arguments.source
+        lock = threading.Lock()
         source.namespace.update(
             MISS=MISS,
             BRANCHED=BRANCHED,
@@ -42,7 +43,8 @@ class Caller:
             getrefcount=sys.getrefcount,
             mode=mode,
             switched=switched,
-            lock=threading.Lock(),
+            acquisitions=iter(lock.acquire, False),
+            release=lock.release,
         )
         self._source, self._arguments, trace = source, arguments, arguments.trace
         self._recording = recording
@@ -104,8 +106,12 @@ class Caller:
             *_indented(checks),
             "except (AttributeError, LookupError, ValueError): return MISS",
             *self._before,
-            "with lock:",
+            # Python 3.14 may handle an interrupt as it enters `with lock`, and so keep the lock for
+            # ever. It handles none between taking the next item of a loop and the `try`.
+            "for _ in acquisitions: break",
+            "try:",
             *_indented(locked),
+            "finally: release()",
             f"return {self._result}",
         ]
         ref(self.executable)  # which keeps the machine code alive

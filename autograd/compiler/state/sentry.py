@@ -131,7 +131,7 @@ class Sentry:
         self._table = np.zeros((1 + len(self._holders), 4), np.uintp)
         self._table[0, 0] = len(self._table)
         self._kept: dict[int, Any] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # an interrupt can leave it held, on Python 3.14
         for row in range(1, len(self._table)):
             self._enter(row)
         self.quick = _machine_code().entry(self._table)
