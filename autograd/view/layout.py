@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 TIME_LIMIT = 20.0  # seconds
 MAX_CARDS = 3000
@@ -18,10 +19,17 @@ ADVICE = (
     "Narrow it: leave budget= at its default so that the graph is folded, fold groups with "
     "depth=0, keep only the paths to one input with wrt=x, or start from an earlier node"
 )
+WITHOUT_IT = "`ag.draw(...).source` is the graph as DOT, which any Graphviz can draw"
+_DID_NOT_LOAD = 78  # an exit status that neither Python nor an abort gives
 
 
 def render(jobs: Sequence[tuple[str, str]]) -> list[bytes]:
     """Lay out and render each (DOT source, format)."""
+    if find_spec("pygraphviz") is None:  # asked here, since Pyodide cannot start a process
+        raise ImportError(
+            "pictures need pygraphviz, which is not installed: pip install pygraphviz. Where it "
+            f"has no wheel (Windows on Arm, free-threaded Python, Pyodide), {WITHOUT_IT}"
+        )
     try:
         done = subprocess.run(
             [sys.executable, "-P", __file__],
@@ -33,17 +41,22 @@ def render(jobs: Sequence[tuple[str, str]]) -> list[bytes]:
         raise TimeoutError(f"the layout was stopped after {TIME_LIMIT:g} s. {ADVICE}") from None
     if done.returncode:
         error = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        if "ImportError" in error:
+        if done.returncode == _DID_NOT_LOAD:
             raise ImportError(
                 f"pygraphviz did not load ({error}). On a slim Linux it needs libX11 and glib: "
-                "apt-get install libx11-6 libxext6 libxrender1 libglib2.0-0 libexpat1"
+                "apt-get install libx11-6 libxext6 libxrender1 libglib2.0-0 libexpat1. "
+                f"Without it, {WITHOUT_IT}"
             )
         raise RuntimeError(f"Graphviz could not lay out the graph ({error}). {ADVICE}")
     return list(pickle.loads(done.stdout))
 
 
 def _serve() -> None:
-    import pygraphviz
+    try:
+        import pygraphviz
+    except (ImportError, OSError) as error:
+        print(*str(error).split(), file=sys.stderr)  # on one line
+        sys.exit(_DID_NOT_LOAD)
 
     results = []
     for source, kind in pickle.load(sys.stdin.buffer):
