@@ -27,3 +27,11 @@ import autograd  # noqa: E402
 import nn  # noqa: E402
 
 __all__ = ["autograd", "nn"]
+
+# Beside a clone that was never installed, `glassgrad` is the clone's folder, and Python would load
+# each package a second time, under a longer name. Such a copy calls this module, to be replaced.
+if __name__ != "glassgrad":
+    for _name, _module in list(sys.modules.items()):
+        if _name.partition(".")[0] in __all__:
+            sys.modules[f"glassgrad.{_name}"] = _module
+    vars(sys.modules["glassgrad"]).update(autograd=autograd, nn=nn)
