@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import composed, fused, signatures as typed
+import numpy as _np
+
+from . import composed, fused, linalg, signatures as typed
+from .frontend import pytorch as _pytorch
 from .functional import (
     custom_op,
     from_jax,
@@ -34,12 +37,29 @@ from .fused import (
     softplus,
 )
 from .group import group
+from .linalg import norm
 from .losses.plain import binary_cross_entropy, l1_loss, mse_loss, multi_margin_loss, nll_loss
 from .mode import is_grad_enabled, no_grad
 from .operands import as_operand, require
-from .ops import elementwise, matmul as products, reductions, shapes, special
+from .ops import (
+    arranging,
+    diagonals,
+    elementwise,
+    matmul as products,
+    reductions,
+    scans,
+    shapes,
+    sorting,
+    special,
+    trigonometry,
+)
+from .ops.arranging import split
+from .ops.einsum import einsum, tensordot
+from .ops.keywords import advice as _advice
 from .ops.reductions import argmax
+from .ops.sorting import allclose, argmin, argsort, isclose
 from .ops.standardize import standardize as _standardize
+from .ops.updates import at
 from .ops.windows import avg_pool2d, conv1d, conv2d, max_pool2d
 from .random import Random
 from .tensor import Tensor
@@ -59,6 +79,22 @@ sin: typed.Entrywise = elementwise.sin
 sqrt: typed.Entrywise = elementwise.sqrt
 step: typed.Entrywise = elementwise.step
 tanh: typed.Entrywise = elementwise.tanh
+tan: typed.Entrywise = trigonometry.tan
+sinh: typed.Entrywise = trigonometry.sinh
+cosh: typed.Entrywise = trigonometry.cosh
+arcsin: typed.Entrywise = trigonometry.arcsin
+arccos: typed.Entrywise = trigonometry.arccos
+arctan: typed.Entrywise = trigonometry.arctan
+arcsinh: typed.Entrywise = trigonometry.arcsinh
+arccosh: typed.Entrywise = trigonometry.arccosh
+arctanh: typed.Entrywise = trigonometry.arctanh
+expit: typed.Entrywise = special.expit
+gammaln: typed.Entrywise = special.gammaln
+copy: typed.Entrywise = arranging.copy
+arctan2: typed.OfTwo = trigonometry.arctan2
+hypot: typed.OfTwo = trigonometry.hypot
+logaddexp: typed.OfTwo = special.logaddexp
+xlogy: typed.OfTwo = special.xlogy
 maximum: typed.OfTwo = elementwise.maximum
 minimum: typed.OfTwo = elementwise.minimum
 dot: typed.OfTwo = products.dot
@@ -72,7 +108,7 @@ clip = typed.of_one(elementwise.clip)
 max = typed.of_one(reductions.max)
 mean = typed.of_one(reductions.mean)
 min = typed.of_one(reductions.min)
-norm = typed.of_one(reductions.norm)
+prod = typed.of_one(scans.prod)
 std = typed.of_one(reductions.std)
 sum = typed.of_one(reductions.sum)
 var = typed.of_one(reductions.var)
@@ -80,6 +116,24 @@ standardize = typed.of_one(_standardize)
 broadcast_to = typed.reshaping(shapes.broadcast_to)
 reshape = typed.reshaping(shapes.reshape)
 transpose = typed.reshaping(shapes.transpose)
+flip = typed.reshaping(arranging.flip)
+pad = typed.reshaping(arranging.pad)
+repeat = typed.reshaping(arranging.repeat)
+roll = typed.reshaping(arranging.roll)
+take = typed.reshaping(arranging.take)
+take_along_axis = typed.reshaping(arranging.take_along_axis)
+tile = typed.reshaping(arranging.tile)
+diag = typed.reshaping(diagonals.diag)
+diagonal = typed.reshaping(diagonals.diagonal)
+trace = typed.reshaping(diagonals.trace)
+tril = typed.reshaping(diagonals.tril)
+triu = typed.reshaping(diagonals.triu)
+cumprod = typed.reshaping(scans.cumprod)
+cumsum = typed.reshaping(scans.cumsum)
+diff = typed.reshaping(scans.diff)
+sort = typed.reshaping(sorting.sort)
+
+del globals()["tensor"]  # the module, so that PyTorch's `tensor(...)` is answered by `_load`
 
 if TYPE_CHECKING:
     from .check import compare, diagnose, exact, gradcheck, grade, stress, sweep
@@ -107,23 +161,37 @@ _LAZY = {
 }
 
 __all__ = [
-    "Random", "Tensor", "Value", "abs", "argmax", "as_operand", "attention", "avg_pool2d",
-    "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits", "broadcast_to",
-    "clip", "compare", "composed", "concatenate", "conv1d", "conv2d", "cos", "cross_entropy",
-    "custom_op", "diagnose", "dot", "draw", "erf", "erfc", "exact", "exp", "explain", "explore",
-    "expm1", "from_jax", "from_torch", "fused", "gelu", "grad", "gradcheck", "grade", "group",
-    "hessian", "hvp", "is_grad_enabled", "jacobian", "jit", "jvp", "l1_loss", "layer_norm",
-    "linear", "log", "log1p", "log_sigmoid", "log_softmax", "logsumexp", "lookup", "matmul", "max",
-    "max_pool2d", "maximum", "mean", "min", "minimum", "mse_loss", "multi_margin_loss", "nll_loss",
-    "no_grad", "norm", "outer", "relu", "require", "reshape", "rms_norm", "sigmoid", "silu", "sin",
-    "softmax", "softplus", "sqrt", "stack", "standardize", "std", "step", "stress", "sum", "sweep",
-    "tanh", "transpose", "value_and_grad", "var", "vjp", "weighted_sum", "where",
+    "Random", "Tensor", "Value", "abs", "allclose", "arccos", "arccosh", "arcsin", "arcsinh",
+    "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "as_operand", "at", "attention",
+    "avg_pool2d", "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits",
+    "broadcast_to", "clip", "compare", "composed", "concatenate", "conv1d", "conv2d", "copy", "cos",
+    "cosh", "cross_entropy", "cumprod", "cumsum", "custom_op", "diag", "diagnose", "diagonal",
+    "diff", "dot", "draw", "einsum", "erf", "erfc", "exact", "exp", "expit", "explain", "explore",
+    "expm1", "flip", "from_jax", "from_torch", "fused", "gammaln", "gelu", "grad", "gradcheck",
+    "grade", "group", "hessian", "hvp", "hypot", "is_grad_enabled", "isclose", "jacobian", "jit",
+    "jvp", "l1_loss", "layer_norm", "linalg", "linear", "log", "log1p", "log_sigmoid",
+    "log_softmax", "logaddexp", "logsumexp", "lookup", "matmul", "max", "max_pool2d", "maximum",
+    "mean", "min", "minimum", "mse_loss", "multi_margin_loss", "nll_loss", "no_grad", "norm",
+    "outer", "pad", "prod", "relu", "repeat", "require", "reshape", "rms_norm", "roll", "sigmoid",
+    "silu", "sin", "sinh", "softmax", "softplus", "sort", "split", "sqrt", "stack", "standardize",
+    "std", "step", "stress", "sum", "sweep", "take", "take_along_axis", "tan", "tanh", "tensordot",
+    "tile", "trace", "transpose", "tril", "triu", "value_and_grad", "var", "vjp", "weighted_sum",
+    "where", "xlogy",
 ]  # fmt: skip
+
+
+def _instead(name: str) -> str:
+    """Where to find what someone who asks for `ag.name` is after."""
+    if name in linalg.__all__:
+        return f". Write ag.linalg.{name}"
+    if ours := _pytorch.FUNCTIONS.get(name) or _pytorch.METHODS.get(name):
+        return f". {_advice('That', ours)}"
+    return f". Write np.{name}" if name in _np.__all__ and name[0] != "_" else ""
 
 
 def _load(name: str) -> Any:
     if name not in _LAZY:
-        raise AttributeError(f"module 'autograd' has no attribute {name!r}")
+        raise AttributeError(f"module 'autograd' has no attribute {name!r}{_instead(name)}")
     return globals().setdefault(name, getattr(import_module(f".{_LAZY[name]}", __name__), name))
 
 

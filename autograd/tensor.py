@@ -19,6 +19,7 @@ from .frontend.operators import ArrayMethods
 from .mode import switched
 from .node import Node, Record, births
 from .operands import Data, Number
+from .ops.keywords import advises_on_keywords
 
 new = object.__new__  # makes a node without calling __init__
 
@@ -69,6 +70,7 @@ class Tensor(HoldsArray, ArrayMethods["Tensor"]):
         out = record.out
         return new(Tensor)._start(record if tracked and out.dtype.kind == "f" else None, out)
 
+    @advises_on_keywords
     def backward(self, gradient: Data | None = None) -> None:
         """Add d(self)/d(leaf) to each leaf's `.grad`, and set `.grad` on the nodes between.
 

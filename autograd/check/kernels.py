@@ -7,9 +7,19 @@ import numpy as np
 
 from ..op import Op
 from ..operands import Array, Number, Params, dtype_of
-from ..ops import elementwise as e, logic, reductions, special
+from ..ops import (
+    elementwise as e,
+    linalg,
+    logic,
+    reductions,
+    scans,
+    sorting,
+    special,
+    trigonometry as t,
+)
 from ..ops.carriers import MOVES, SCATTERS
 from ..ops.matmul import matmul
+from .matrices import on_matrices
 from .precision import MOST, each, lift, note, now, rounded
 
 COMPARISONS = (
@@ -30,7 +40,7 @@ def _ieee(function: Callable[..., Any], ufunc: Any, watch: str = "") -> Callable
         if all(mp.isfinite(x) and mp.mag(x) < MOST for x in xs):
             try:
                 y = function(mp, *xs)
-            except ZeroDivisionError:
+            except (ZeroDivisionError, ValueError):  # a pole
                 y = None
             if isinstance(y, mp.mpf) and mp.isfinite(y):
                 if watch == "result" and y:
@@ -71,6 +81,15 @@ def _divide(a: Any, b: Any) -> Any:
     return a / b
 
 
+def _logaddexp(mp: Any, a: Any, b: Any) -> Any:
+    note(-2 * int(min(abs(a - b), MOST)))  # it comes this close to the larger
+    return max(a, b) + mp.log1p(mp.exp(-abs(a - b)))
+
+
+def _polygamma(x: Array, n: int) -> Array:
+    return each(_ieee(lambda mp, x: mp.psi(n, x), lambda x: special.polygamma(x, n=n)), x)
+
+
 ENTRYWISE: dict[Op, Callable[..., Any]] = {
     e.divide: _divide,
     e.power: _ieee(lambda mp, a, b: a**b, np.power, "result"),
@@ -85,6 +104,21 @@ ENTRYWISE: dict[Op, Callable[..., Any]] = {
     e.sech2: _ieee(lambda mp, x: mp.sech(x) ** 2, e.sech2.forward, "result"),
     special.erf: _ieee(lambda mp, x: mp.erf(x), special.erf.forward, "bell"),
     special.erfc: _ieee(lambda mp, x: mp.erfc(x), special.erfc.forward, "bell"),
+    special.gammaln: _ieee(lambda mp, x: mp.loggamma(x).real, special.gammaln.forward),
+    special.logaddexp: _ieee(_logaddexp, np.logaddexp, "result"),
+    t.tan: _ieee(lambda mp, x: mp.tan(x), np.tan),
+    t.sinh: _ieee(lambda mp, x: mp.sinh(x), np.sinh, "result"),
+    t.cosh: _ieee(lambda mp, x: mp.cosh(x), np.cosh, "result"),
+    t.arcsin: _ieee(lambda mp, x: mp.asin(x), np.arcsin),
+    t.arccos: _ieee(lambda mp, x: mp.acos(x), np.arccos),
+    t.arctan: _ieee(lambda mp, x: mp.atan(x), np.arctan),
+    t.arcsinh: _ieee(lambda mp, x: mp.asinh(x), np.arcsinh),
+    t.arccosh: _ieee(lambda mp, x: mp.acosh(x), np.arccosh),
+    t.arctanh: _ieee(lambda mp, x: mp.atanh(x), np.arctanh),
+    t.arctan2: _ieee(lambda mp, y, x: mp.atan2(y, x), np.arctan2),
+    t.hypot: _ieee(lambda mp, a, b: mp.hypot(a, b), np.hypot),
+    e.remainder: _ieee(lambda mp, a, b: a - b * mp.floor(a / b), np.remainder),
+    logic.floor_divide: _ieee(lambda mp, a, b: mp.floor(a / b), np.floor_divide),
     e.relu: lambda x: _larger(x, now.mp.zero),
     e.maximum: _larger,
     e.minimum: _smaller,
@@ -93,30 +127,6 @@ ENTRYWISE: dict[Op, Callable[..., Any]] = {
     logic.sign: lambda x: now.mp.sign(x),
 }
 OPERATORS = (e.add, e.subtract, e.multiply, e.negative, e.absolute, e.where, *COMPARISONS)
-
-
-def _borrowed(ufunc: Any, function: Callable[..., Any], watch: str = "") -> Op:
-    op = Op(ufunc.__name__, ufunc, elementwise=True)
-    ENTRYWISE[op] = _ieee(function, ufunc, watch)
-    return op
-
-
-# NumPy functions that have no rule here, but that a custom op may well call.
-BORROWED: dict[Any, Op] = {
-    op.forward: op
-    for op in (
-        _borrowed(np.sinh, lambda mp, x: mp.sinh(x), "result"),
-        _borrowed(np.cosh, lambda mp, x: mp.cosh(x), "result"),
-        _borrowed(np.tan, lambda mp, x: mp.tan(x)),
-        _borrowed(np.arcsin, lambda mp, x: mp.asin(x)),
-        _borrowed(np.arccos, lambda mp, x: mp.acos(x)),
-        _borrowed(np.arctan, lambda mp, x: mp.atan(x)),
-        _borrowed(np.arcsinh, lambda mp, x: mp.asinh(x)),
-        _borrowed(np.arctanh, lambda mp, x: mp.atanh(x)),
-        _borrowed(np.hypot, lambda mp, a, b: mp.hypot(a, b)),
-        _borrowed(np.logaddexp, lambda mp, a, b: max(a, b) + mp.log1p(mp.exp(-abs(a - b)))),
-    )
-}
 
 
 def _sum(x: Array, axis: tuple[int, ...], keepdims: Any) -> Number:
@@ -156,6 +166,9 @@ WHOLE: dict[Op, Callable[..., Number]] = {
     reductions.max_op: _extreme(_larger),
     reductions.min_op: _extreme(_smaller),
     matmul: _matmul,
+    scans.cumsum_op: np.cumsum,
+    scans.cumprod_op: np.cumprod,
+    special.polygamma: _polygamma,
 }
 
 
@@ -178,7 +191,9 @@ def compute(op: Op, operands: Sequence[Number], params: Params) -> Array:
         for places, piece in zip(destinations(op, xs, params), xs, strict=False):
             np.add.at(total.reshape(-1), places.ravel(), np.broadcast_to(piece, places.shape).flat)
         return total
-    if op is reductions.argmax_op:
+    if op in linalg.ON_MATRICES:
+        return on_matrices(op, xs, params, now.mp.mpf, now.mp)
+    if op is reductions.argmax_op or op is sorting.argsort_op:
         return np.asarray(op.forward(xs[0] if (xs[0] == xs[0]).all() else rounded(xs[0]), **params))
     if op in WHOLE or op in MOVES or op in OPERATORS:
         out = WHOLE.get(op, op.forward)(*xs, **params)

@@ -15,8 +15,9 @@ from ..op import Op
 from ..operands import Array, Number, Params, Shape, dtype_of, peek, shape_of
 from ..operands.tree import tree_map
 from ..ops import elementwise as e
+from ..ops.linalg import ON_MATRICES
 from ..ops.matmul import linear, matmul
-from .kernels import BORROWED, compute
+from .kernels import compute
 from .precision import Unavailable, lift, rounded
 from .progress import tick
 
@@ -49,6 +50,8 @@ def work_of_step(op: Op, operands: Sequence[Number], out: Number) -> int:
     size = max(math.prod(shape_of(x)) for x in (out, *operands))
     if op in (matmul, linear):
         size += math.prod(shape_of(out)) * operands[0].shape[-1] // 8
+    elif op in ON_MATRICES:
+        size *= operands[0].shape[-1]
     return len(operands) + (size * 5 if op.kind in ("fused", "custom") else size)
 
 
@@ -123,11 +126,6 @@ class StandIn(ArrayMethods[Any]):
         custom.rule_in_floats = True
         plain = [peek(x)[()] if isinstance(x, StandIn) else x for x in operands]
         return tree_map(lambda part: self.variable(np.asarray(part, float)), function(*plain))
-
-    def _no_rule(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Number:
-        if kwargs or function not in BORROWED:
-            return super()._no_rule(function, args, kwargs)
-        return BORROWED[function](*args)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("a stand-in cannot become a NumPy array")

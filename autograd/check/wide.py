@@ -15,18 +15,27 @@ import numpy as np
 
 from ..op import Op
 from ..operands import Array, Number, Params, dtype_of, quiet
-from ..ops import elementwise as e, reductions
+from ..ops import elementwise as e, linalg, reductions, scans, special, trigonometry as t
 from ..ops.matmul import matmul
-from .kernels import BORROWED
-from .precision import Unavailable, now, uncertainty
+from .kernels import compute
+from .matrices import on_matrices
+from .precision import Unavailable, lift, now, uncertainty
 from .standins import StandIn, is_plain_float
 
 SHAKE = 2.0**-40
 
 # The ops that round, and how many of their operands to shake. An exponent must stay whole.
-_ROUNDING = dict.fromkeys((e.add, e.subtract, e.multiply, e.divide, matmul), 2) | dict.fromkeys(
-    (e.power, e.exp, e.expm1, e.log, e.log1p, e.sqrt, e.sin, e.cos, e.tanh, reductions.sum_op), 1
-)
+_OF_SCIPY = (special.erf, special.erfc, special.gammaln, special.polygamma)
+_ROUNDING = dict.fromkeys((
+    e.add, e.subtract, e.multiply, e.divide, e.remainder, matmul, special.logaddexp, t.arctan2,
+    t.hypot, linalg.solve_op, linalg.triangular_op,
+), 2) | dict.fromkeys((
+    e.power, e.exp, e.expm1, e.log, e.log1p, e.sqrt, e.sin, e.cos, e.tanh, t.tan, t.sinh, t.cosh,
+    t.arcsin, t.arccos, t.arctan, t.arcsinh, t.arccosh, t.arctanh, *_OF_SCIPY, reductions.sum_op,
+    scans.cumsum_op, scans.cumprod_op, linalg.inv_op, linalg.cholesky_op, linalg.det_op,
+    linalg.log_det_op,
+), 1)  # fmt: skip
+MOST_FOR_MPMATH = 100_000  # entries: some seconds of work
 
 
 class Wide(StandIn):
@@ -76,6 +85,26 @@ class Wider(Wide):
     __slots__ = ()
     carrier, tiny = np.longdouble, 1e-308
 
+    def _compute(self, op: Op, xs: list[Number], params: Params) -> Number:
+        """LAPACK and SciPy have no long double."""
+        if op in linalg.ON_MATRICES:
+            return on_matrices(
+                op, [np.asarray(x, self.carrier) for x in xs], params, self.carrier, np
+            )
+        if op not in _OF_SCIPY:
+            return super()._compute(op, xs, params)
+        if xs[0].size > MOST_FOR_MPMATH:
+            raise Unavailable(f"{op.name} of so many entries has no form wider than float64")
+        with now.mp.workprec(80):  # a long double is the sum of two floats
+            high = xs[0].astype(float)
+            exact = compute(op, [lift(high) + lift(_finite(xs[0] - high))], params)
+            high = exact.astype(float)
+            return high.astype(self.carrier) + _finite(exact - lift(high))
+
+
+def _finite(x: Number) -> Number:
+    return np.nan_to_num(np.asarray(x, float), posinf=0, neginf=0)
+
 
 class Shaken(Wide):
     """An array in float64 that moves a little whenever it enters an op that rounds."""
@@ -89,7 +118,7 @@ class Shaken(Wide):
         return cls(np.asarray(x * (1 + uncertainty(np.asarray(x)) * noise(np.shape(x)))))
 
     def _compute(self, op: Op, xs: list[Number], params: Params) -> Number:
-        for i in range(_ROUNDING.get(op, op in BORROWED.values())):
+        for i in range(_ROUNDING.get(op, 0)):
             if dtype_of(xs[i]).kind == "f":
                 xs[i] = xs[i] + xs[i] * (SHAKE * noise(np.shape(xs[i])))
         return op.forward(*xs, **params)

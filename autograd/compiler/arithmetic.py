@@ -8,8 +8,8 @@ import numpy as np
 
 from ..op import Op
 from ..operands import Number
-from ..ops import elementwise as ops, logic, special
-from . import transcendental
+from ..ops import elementwise as ops, logic, special, trigonometry
+from . import special as vector, transcendental
 from .code import BOOL, TYPES, DType, Lanes
 from .program import Instruction, copy
 
@@ -76,8 +76,20 @@ _FLOATS: dict[Op, Rule] = {
     ops.log1p: transcendental.log1p,
     ops.tanh: transcendental.tanh,
     ops.sech2: transcendental.sech2,
-    special.erf: transcendental.erf,
-    special.erfc: transcendental.erfc,
+    special.erf: vector.erf,
+    special.erfc: vector.erfc,
+    special.logaddexp: vector.logaddexp,
+    trigonometry.tan: vector.tan,
+    trigonometry.sinh: vector.sinh,
+    trigonometry.cosh: vector.cosh,
+    trigonometry.arcsin: vector.arcsin,
+    trigonometry.arccos: vector.arccos,
+    trigonometry.arctan: vector.arctan,
+    trigonometry.arcsinh: vector.arcsinh,
+    trigonometry.arccosh: vector.arccosh,
+    trigonometry.arctanh: vector.arctanh,
+    trigonometry.arctan2: vector.arctan2,
+    trigonometry.hypot: vector.hypot,
 }
 RULES = _ANY_TYPE | _NUMBERS | _FLOATS
 _SUPPORTED = {"b": _ANY_TYPE, "i": _ANY_TYPE | _NUMBERS, "u": _ANY_TYPE | _NUMBERS, "f": RULES}

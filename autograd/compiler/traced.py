@@ -12,11 +12,12 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from ..frontend.numpy_functions import FUNCTIONS
 from ..frontend.operators import ArrayMethods
 from ..frontend.tracing import held
 from ..node import Node
 from ..op import Op
-from ..operands import PYTHON_NUMBERS, Array, Number, Params, Shape
+from ..operands import PYTHON_NUMBERS, Array, Number, Operand, Params, Shape
 from ..operands.tree import leaves, rebuild
 from ..ops.elementwise import add, astype, divide, multiply, power, subtract
 from ..value import Value
@@ -94,11 +95,16 @@ def is_traced(x: object) -> bool:
     return type(held(x, "data") if isinstance(x, Node) else x) is Traced
 
 
+def _all_plain(*arguments: Any) -> bool:
+    """Whether there is no node here, so that without `jit` NumPy or Python would do the work."""
+    return not any(isinstance(x, Operand) and type(x) is not Traced for x in leaves(arguments))
+
+
 def _in_python(function: Callable[..., Any]) -> tuple[Any, Any]:
-    return (
-        lambda self, other: self._no_rule(function, (self, other), {}),
-        lambda self, other: self._no_rule(function, (other, self), {}),
-    )
+    def method(self: Traced, other: Any) -> Number:
+        return self._no_rule(function, (self, other), {}) if _all_plain(other) else NotImplemented
+
+    return method, lambda self, other: self._no_rule(function, (other, self), {})
 
 
 class Traced(ArrayMethods[Any]):
@@ -178,8 +184,8 @@ class Traced(ArrayMethods[Any]):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Number:
         refuse_foreign(*args)
-        if function is np.linalg.norm and (len(args) > 1 or "ord" in kwargs):
-            return self._no_rule(function, args, kwargs)  # NumPy has more norms than have rules
+        if function not in FUNCTIONS and _all_plain(args, kwargs):
+            return self._no_rule(function, args, kwargs)
         result = super().__array_function__(function, types, args, kwargs)
         return self.builder.constant(result) if type(result) is np.ndarray else result
 
@@ -228,6 +234,9 @@ class Traced(ArrayMethods[Any]):
 
     # Through NumPy, so that these take its options too.
     sum, mean, var, std = (_as_method(f) for f in (np.sum, np.mean, np.var, np.std))
+    prod, cumsum, cumprod = (_as_method(f) for f in (np.prod, np.cumsum, np.cumprod))
+    take, repeat, trace = (_as_method(f) for f in (np.take, np.repeat, np.trace))
+    argsort = _as_method(np.argsort)
 
     __truediv__, __rtruediv__ = _divide, lambda self, other: _divide(other, self)
     __pow__, __rpow__ = _power, lambda self, other: _power(other, self)

@@ -30,16 +30,16 @@ def _libm_for_one(formula: Callable[[Any], Any]) -> Callable[[Lanes], Lanes]:
     return function
 
 
-def _fma(a: Any, b: Any, c: Any) -> Any:
+def fma(a: Any, b: Any, c: Any) -> Any:
     return a.call("llvm.fmuladd", b, c)
 
 
-def _polynomial(x: Any, coefficients: Iterable[float]) -> Any:
+def polynomial(x: Any, coefficients: Iterable[float]) -> Any:
     *lower, highest = coefficients
-    return functools.reduce(lambda total, c: _fma(total, x, c), reversed(lower), x.like(highest))
+    return functools.reduce(lambda total, c: fma(total, x, c), reversed(lower), x.like(highest))
 
 
-def _exp_parts(x: Any) -> tuple[Any, Any, Any]:
+def exp_parts(x: Any) -> tuple[Any, Any, Any]:
     """(p, a, b) with exp(x) = (1 + p) a b. Here x = n ln 2 + r, p = exp(r) - 1 and a b = 2**n."""
     info = np.finfo(x.dtype)
     limit = 1.25 * info.maxexp * math.log(2)  # far enough out to give 0 or infinity
@@ -47,11 +47,11 @@ def _exp_parts(x: Any) -> tuple[Any, Any, Any]:
     x = (x < -limit).select(-limit, x)
     # Adding this leaves the nearest integer in the lowest bits.
     rounder = x.like(1.5 * 2.0**info.nmant)
-    shifted = _fma(x, 1 / math.log(2), rounder)
+    shifted = fma(x, 1 / math.log(2), rounder)
     n, whole = shifted - rounder, shifted.bits_as("i") - rounder.bits_as("i")
-    r = _fma(n, -LN2_LOW, _fma(n, -LN2_HIGH, x))
+    r = fma(n, -LN2_LOW, fma(n, -LN2_HIGH, x))
     degree = 13 if info.bits == 64 else 7
-    p = _fma(r * r, _polynomial(r, (1 / math.factorial(k) for k in range(2, degree + 1))), r)
+    p = fma(r * r, polynomial(r, (1 / math.factorial(k) for k in range(2, degree + 1))), r)
     half = whole >> 1  # in two halves, since 2**n itself may be out of range
     a, b = (((k + (info.maxexp - 1)) << info.nmant).bits_as("f") for k in (half, whole - half))
     return p, a, b
@@ -59,14 +59,14 @@ def _exp_parts(x: Any) -> tuple[Any, Any, Any]:
 
 @_libm_for_one
 def exp(x: Any) -> Any:
-    p, a, b = _exp_parts(x)
-    return _fma(p, a, a) * b
+    p, a, b = exp_parts(x)
+    return fma(p, a, a) * b
 
 
 @_libm_for_one
 def expm1(x: Any) -> Any:
-    p, a, b = _exp_parts(x)
-    return (x > 40).select(_fma(p, a, a) * b, _fma(p, a * b, a * b - 1))
+    p, a, b = exp_parts(x)
+    return (x > 40).select(fma(p, a, a) * b, fma(p, a * b, a * b - 1))
 
 
 @_libm_for_one
@@ -91,8 +91,8 @@ def log(x: Any) -> Any:
     n = whole.astype(np.dtype(np.int32)).astype(x.dtype) - tiny.select(x.like(64), 0)
     s = f / (2 + f)
     terms = 10 if info.bits == 64 else 4
-    series = s * s * _polynomial(s * s, (2 / (2 * k + 3) for k in range(terms)))
-    result = _fma(n, LN2_HIGH, _fma(n, LN2_LOW, _fma(s, series - f, f)))
+    series = s * s * polynomial(s * s, (2 / (2 * k + 3) for k in range(terms)))
+    result = fma(n, LN2_HIGH, fma(n, LN2_LOW, fma(s, series - f, f)))
     special = (x == 0).select(-math.inf, (x < 0).select(math.nan, x))
     return ((x > 0) & (x < math.inf)).select(result, special)
 
@@ -108,13 +108,13 @@ def _wave(x: Any, phase: float, name: str) -> Any:
     """sin(x + phase π) = ±sin(r), where x + phase π = n π + r."""
     wide = x.astype(np.dtype(float))
     rounder = wide.like(1.5 * 2.0**52)
-    shifted = _fma(wide, 1 / math.pi, phase) + rounder
+    shifted = fma(wide, 1 / math.pi, phase) + rounder
     turns = shifted - rounder - phase
-    r = functools.reduce(lambda r, part: _fma(turns, -part, r), PI_PARTS, wide)
+    r = functools.reduce(lambda r, part: fma(turns, -part, r), PI_PARTS, wide)
     r = (r.bits_as("i") ^ (shifted.bits_as("i") << 63)).bits_as("f").astype(x.dtype)  # odd n
     terms = 11 if x.dtype.itemsize == 8 else 7
     series = ((-1) ** k / math.factorial(2 * k + 1) for k in range(terms))
-    near = r * _polynomial(r * r, series)
+    near = r * polynomial(r * r, series)
     # Far out, π's three parts are too few. That is rare: a loop that runs once, or not at all.
     far = x.call("llvm.fabs") > 1e6
     lanes = far.code.assign(f"bitcast {far} to i{x.count}")
@@ -130,47 +130,3 @@ def sin(x: Any) -> Any:
 @_libm_for_one
 def cos(x: Any) -> Any:
     return _wave(x, 0.5, "llvm.cos")
-
-
-# (1 + 2x) exp(x²) erfc(x) stays between 1 and 1.3, and is smooth in t = (x - 4) / (x + 4). For each
-# size of float: the x beyond which erfc is 0, and the polynomial from `mpmath.chebyfit` up to it.
-_SCALED_ERFC = {
-    4: (11, (
-        1.23299508, -0.139620675, 0.0153838032, 0.0680809199, -0.101112769, 0.0938627379,
-        -0.0658379262, 0.0369349199, -0.0174682549, 0.00470213547,
-    )),
-    8: (28, (
-        1.2329951186255526, -0.1396211168405629, 0.01537965210262074, 0.06809705425473732,
-        -0.10103906603635213, 0.09373283499679412, -0.06633036581152939, 0.03716751556249286,
-        -0.016197734059115006, 0.005031969755895426, -0.00075777334141333, -0.00019925550755614952,
-        0.000150622243948303, -2.4403169244974074e-05, -1.1224789135154701e-05,
-        5.7178872846321855e-06, 3.0135049944875397e-07, -8.351619688696847e-07,
-        6.270727157198311e-08, 1.1534943745754157e-07, -7.71541861441783e-09,
-        -1.3670989863347383e-08, -1.8206098680308682e-09,
-    )),
-}  # fmt: skip
-
-
-def _upper_tail(x: Any) -> Any:
-    """erfc |x|."""
-    limit, coefficients = _SCALED_ERFC[x.dtype.itemsize]
-    x = x.call("llvm.fabs")
-    x = (x > limit).select(limit, x)
-    # exp would magnify the rounding of x². The square of x's leading bits is exact, and finds it.
-    high = (x.bits_as("i") & -(1 << (np.finfo(x.dtype).nmant // 2 + 2))).bits_as("f")
-    square = x * x
-    lost = _fma(x - high, x + high, high * high - square)
-    scaled = _polynomial((x - 4) / (x + 4), coefficients) / (1 + 2 * x)
-    return _fma(scaled, -lost, scaled) * exp(-square)
-
-
-def erfc(x: Any) -> Any:
-    tail = _upper_tail(x)
-    return (x < 0).select(2 - tail, tail)
-
-
-def erf(x: Any) -> Any:
-    terms = range(13 if x.dtype.itemsize == 8 else 6)
-    series = (2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in terms)
-    far = (1 - _upper_tail(x)).call("llvm.copysign", x)
-    return (x * x < 0.25).select(x * _polynomial(x * x, series), far)

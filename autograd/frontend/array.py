@@ -12,22 +12,26 @@ refers to the array.
 from collections.abc import Iterator
 from operator import attrgetter
 from sys import getrefcount
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..mode import mode, switched
-from ..node import data_of
-from ..operands import Array, Number, Operand, Shape, as_operand, dtype_of, shape_of
+from ..mode import is_grad_enabled, mode, switched
+from ..node import data_of, is_tracked
+from ..operands import Array, Data, Number, Operand, Shape, as_operand, dtype_of, shape_of
 from ..operands.snapshot import snapshot
+from ..operands.tree import tree_map
+from ..ops import arranging
 from ..ops.elementwise import astype
 from ..ops.indexing import getitem
+from ..ops.updates import in_dtype_of, replaced
 from .node import NodeMethods, as_it_was, refuse_to_leave_graph
+from .pytorch import AdvisesOnMethods
 
 ONLY_OURS = 2  # references to an array that nobody else holds: our slot and getrefcount's argument
 
 
-class HoldsArray(NodeMethods):
+class HoldsArray(NodeMethods, AdvisesOnMethods):
     __slots__ = ("_lent", "_own_grad", "_tracked")
     _own_grad: Number  # the latest gradient that is known to be shared with no other node
     _lent: bool  # whether someone else may be able to change the data
@@ -142,15 +146,35 @@ class HoldsArray(NodeMethods):
         whole = as_it_was(self, data_of(self)) if self._tracked else self.detach()
         return (getitem(whole, key=(i,)) for i in range(self.shape[0]))
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise TypeError(
-            "a Tensor in a graph cannot be changed in place. Build a new one, with "
-            "ag.where(mask, new, t) or ag.stack([t[0], new, t[2]]); or, between steps, "
-            "write t.data[i] = new"
-        )
+    def copy(self) -> Self:
+        """The same numbers in a new tensor. The gradient passes through."""
+        return arranging.copy(self)
+
+    def __setitem__(self, key: Any, values: Data) -> None:
+        values, recording = as_operand(values, "t[index] = v"), is_grad_enabled()
+        if self.op is not None or (recording and (self._tracked or is_tracked(values))):
+            raise TypeError(
+                "a graph cannot record t[index] = v. Build a new tensor, with "
+                "t = t.at[index].set(v), ag.where(mask, v, t) or ag.stack([t[0], v, t[2]]); "
+                "or, to change a parameter between steps, assign under ag.no_grad()"
+            )
+        if self._computed and _is_shared_view(self._kept()):
+            raise TypeError(
+                "this tensor is a part of another, which assigning to it would not change. Write "
+                "t[i, j] = v in place of t[i][j] = v; or assign to a .copy()"
+            )
+        if switched and mode.tracer is not None:
+            self.data = replaced(data_of(self), key, data_of(values), "t[index] = v")
+        else:
+            self.data[tree_map(data_of, key)] = in_dtype_of(self, data_of(values), "t[index] = v")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        refuse_to_leave_graph(self, "Converting it to an array")
+        as_object = dtype is None or np.dtype(dtype).kind == "O"
+        if as_object and not self.shape and self._tracked and is_grad_enabled():
+            # One number goes in as the node itself, so that np.array([a * b, c]) keeps the graph.
+            return np.fromiter([self], object).reshape(())
+        way = "write ag.stack([a, b]) for np.array([a, b]), and ag.* or np.* for SciPy's functions"
+        refuse_to_leave_graph(self, "Converting it to an array", way)
         if copy is False:
             return np.asarray(self.data, dtype, copy=False)
         return np.array(data_of(self), dtype)
@@ -171,6 +195,13 @@ class HoldsArray(NodeMethods):
         if self.label is not None:
             parts.append(f"label={self.label!r}")
         return f"Tensor({', '.join(parts)})"
+
+
+def _is_shared_view(data: Number) -> bool:
+    """Whether this is a slice or the like, of an array that someone else still holds."""
+    if type(data) is not np.ndarray:
+        return getattr(data, "borrowed", False)
+    return data.base is not None and getrefcount(data.base) > ONLY_OURS
 
 
 def own_array(data: Number, requires_grad: bool | None, dtype: Any) -> Number:

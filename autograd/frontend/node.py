@@ -1,7 +1,7 @@
 """What a `Value` and a `Tensor` can both do as Python objects."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,11 @@ from ..mode import is_grad_enabled, mode, switched
 from ..node import Node, Record, data_of, is_tracked
 from ..op import Op
 from ..operands import Number, peek
+from ..operands.snapshot import read_only
+from ..operands.tree import leaves, tree_map
 from ..ops import elementwise as e
 from ..ops.matmul import matmul
+from . import numpy_functions
 
 
 def is_variable(node: Node) -> bool:
@@ -61,6 +64,14 @@ class NodeMethods(Node):
     __iadd__, __isub__, __imul__ = _update(e.add), _update(e.subtract), _update(e.multiply)
     __itruediv__, __ipow__, __imatmul__ = _update(e.divide), _update(e.power), _update(matmul)
 
+    def _no_rule(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Number:
+        """Where no gradient is at stake, any NumPy function can have the plain numbers."""
+        constant = function in numpy_functions.CONSTANT or (function is np.where and len(args) == 1)
+        if not constant and is_grad_enabled() and any(map(is_tracked, leaves((args, kwargs)))):
+            raise numpy_functions.refusal(function, args, kwargs)
+        args, kwargs = tree_map(_plain, (args, kwargs))
+        return function(*args, **kwargs)
+
     def _peek(self) -> Number:
         return peek(data_of(self))
 
@@ -68,7 +79,8 @@ class NodeMethods(Node):
         return bool(data_of(self))
 
     def __float__(self) -> float:
-        refuse_to_leave_graph(self, "float() or a math function")
+        way = "write ag.exp(x) and the like, and build an array with ag.stack([x, y])"
+        refuse_to_leave_graph(self, "float(), a math function, or storing it in an array", way)
         return float(self.item())
 
     def __int__(self) -> int:
@@ -89,13 +101,16 @@ class NodeMethods(Node):
         return np.False_
 
 
-def refuse_to_leave_graph(x: Number, how: str) -> None:
+def _plain(x: Any) -> Any:
+    return read_only(data_of(x)) if isinstance(x, Node) else x
+
+
+def refuse_to_leave_graph(x: Number, how: str, way: str = "use the ag.* functions") -> None:
     """Raise if x is tracked: turning it into plain numbers would lose its gradient."""
     if is_tracked(x) and is_grad_enabled():
         raise TypeError(
-            f"{how} would cut this {type(x).__name__} off from the graph. Use the ag.* "
-            "function (ag.exp, ag.stack, ...) to keep the gradient, or .item() or .data "
-            "for the plain numbers"
+            f"{how} would cut this {type(x).__name__} off from the graph. To keep the gradient, "
+            f"{way}. For the plain numbers, use .item() or .data"
         )
 
 

@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -10,11 +11,26 @@ import numpy as np
 
 from ..op import Formula, Op
 from ..operands import Number, as_operand, dtype_of, shape_of
-from ..ops import elementwise, logic, matmul, reductions, shapes
+from ..ops import (
+    arranging,
+    diagonals,
+    einsum,
+    elementwise,
+    linalg,
+    logic,
+    matmul,
+    reductions,
+    scans,
+    shapes,
+    sorting,
+    special,
+    trigonometry,
+)
+from .numpy_formulas import FORMULAS, SCIPY_SPECIAL
 
 UFUNCS: dict[Any, Formula] = {
     op.forward: op
-    for module in (elementwise, logic, matmul)
+    for module in (elementwise, logic, matmul, special, trigonometry)
     for op in vars(module).values()
     if isinstance(op, Op) and isinstance(op.forward, np.ufunc)
 } | {
@@ -43,6 +59,10 @@ def _deviation(function: Formula) -> Formula:
     return lambda x, axis=None, *, keepdims=False, ddof=0: function(x, axis, keepdims, ddof)
 
 
+def _ordering(function: Formula) -> Formula:
+    return lambda x, axis=-1, kind=None, *, stable=None: function(x, axis)  # ours is always stable
+
+
 def _filled(fill: Formula) -> Formula:
     return lambda x, dtype=None: fill(shape_of(x), dtype or dtype_of(x))
 
@@ -69,7 +89,6 @@ FUNCTIONS: dict[Any, Formula] = {
     np.all: _reduction(reductions.all),
     np.var: _deviation(reductions.var),
     np.std: _deviation(reductions.std),
-    np.linalg.norm: reductions.norm,
     np.where: lambda condition, a, b: elementwise.where(condition, a, b),
     np.clip: lambda x, a_min=None, a_max=None, *, min=None, max=None: elementwise.clip(
         x, min if a_min is None else a_min, max if a_max is None else a_max
@@ -95,13 +114,65 @@ FUNCTIONS: dict[Any, Formula] = {
     np.ones_like: _filled(np.ones),
 }
 
+# These take a node, and so do `FORMULAS`. But under `jit` a plain array goes to NumPy's own, which
+# may have more options, or other rules for integers.
+FOR_NODES: dict[Any, Formula] = FORMULAS | {
+    np.argmin: _reduction(sorting.argmin),
+    np.argsort: _ordering(sorting.argsort),
+    np.sort: _ordering(sorting.sort),
+    np.isclose: sorting.isclose,
+    np.allclose: sorting.allclose,
+    np.prod: _reduction(scans.prod),
+    np.cumsum: scans.cumsum,
+    np.cumprod: scans.cumprod,
+    np.diff: scans.diff,
+    np.copy: lambda x: arranging.copy(x),
+    np.flip: arranging.flip,
+    np.pad: arranging.pad,
+    np.repeat: arranging.repeat,
+    np.roll: arranging.roll,
+    np.split: arranging.split,
+    np.take: arranging.take,
+    np.take_along_axis: arranging.take_along_axis,
+    np.tile: arranging.tile,
+    np.diag: diagonals.diag,
+    np.diagonal: diagonals.diagonal,
+    np.trace: diagonals.trace,
+    np.tril: diagonals.tril,
+    np.triu: diagonals.triu,
+    np.einsum: einsum.einsum,
+    np.tensordot: einsum.tensordot,
+    np.linalg.norm: reductions.norm,
+    np.linalg.cholesky: linalg.cholesky,
+    np.linalg.det: linalg.det,
+    np.linalg.inv: linalg.inv,
+    np.linalg.slogdet: linalg.slogdet,
+    np.linalg.solve: linalg.solve,
+}
+
+# No gradient passes through these, whose results are positions, truths, steps or blanks.
+CONSTANT = frozenset({
+    np.argpartition, np.argwhere, np.array_equal, np.count_nonzero, np.digitize, np.empty_like,
+    np.flatnonzero, np.isin, np.linalg.matrix_rank, np.nonzero, np.searchsorted, np.signbit,
+    np.around, np.ceil, np.rint, np.round, np.trunc, np.logical_xor,
+})  # fmt: skip
+
 _signature = cache(inspect.signature)
+
+
+def _is_scipys(function: Any) -> bool:
+    return getattr(sys.modules.get("scipy.special"), function.__name__, None) is function
+
+
+def _ours(function: Any) -> Formula | None:
+    ours = FUNCTIONS.get(function) or UFUNCS.get(function) or FOR_NODES.get(function)
+    return SCIPY_SPECIAL.get(function.__name__) if ours is None and _is_scipys(function) else ours
 
 
 def translate(function: Any, args: Any, kwargs: Any) -> Callable[[], Number] | None:
     """Our version of a NumPy call, or None if we lack the function or one of these options."""
-    ours = FUNCTIONS.get(function)
-    if ours is None:
+    ours = _ours(function)
+    if ours is None or (kwargs and type(function) is np.ufunc):
         return None
     if kwargs or len(args) > 1 or function is np.where:
         try:
@@ -109,3 +180,31 @@ def translate(function: Any, args: Any, kwargs: Any) -> Callable[[], Number] | N
         except TypeError:
             return None
     return partial(ours, *args, **kwargs)
+
+
+def _full_name(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):  # np.add, for np.add.reduce
+        return f"{_full_name(owner)}.{function.__name__}"
+    if _is_scipys(function):
+        return f"scipy.special.{function.__name__}"
+    module = getattr(function, "__module__", None) or "numpy"
+    return f"{module.replace('numpy', 'np', 1)}.{function.__name__}"
+
+
+def refusal(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> TypeError:
+    """The error for a call that `translate` does not know. It blames the function or an option."""
+    ours, what = _ours(function), _full_name(function)
+    if ours is not None:
+        known = () if type(function) is np.ufunc else _signature(ours).parameters
+        options = ", ".join(f"{name}=" for name in kwargs if name not in known)
+        what += f" with {options or f'{len(args)} positional argument' + 's' * (len(args) != 1)}"
+    hint = ""
+    if function == np.add.at:
+        hint = " (write `x = ag.at(x)[index].add(values)`)"
+    elif "out" in kwargs:
+        hint = " (for `array += node`, write `array = array + node`)"
+    return TypeError(
+        f"{what} has no gradient rule{hint}. Pass .data or .item() to leave the graph, build it "
+        "from the ag.* functions, or declare it with ag.custom_op"
+    )

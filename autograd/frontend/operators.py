@@ -13,8 +13,22 @@ import numpy as np
 
 from ..op import Op
 from ..operands import Data, Number, Operand, Shape, as_operand
-from ..ops import elementwise, indexing, logic, matmul, reductions, shapes
+from ..ops import (
+    arranging,
+    diagonals,
+    elementwise,
+    indexing,
+    logic,
+    matmul,
+    reductions,
+    scans,
+    shapes,
+    sorting,
+    trigonometry,
+)
+from ..ops.keywords import advises_on_keywords
 from ..ops.reductions import Axis
+from ..ops.updates import At
 from . import numpy_functions
 
 # What a type checker is told of results. For a Value these are Value and Tensor.
@@ -35,6 +49,18 @@ class Method(Protocol[Wide]):
 
 class Reduction(Protocol[Wide]):
     def __call__(self, axis: Axis = None, keepdims: bool = False) -> Wide: ...
+
+
+class Scan(Protocol[Wide]):
+    def __call__(self, axis: int | None = None) -> Wide: ...
+
+
+class Selection(Protocol[Wide]):
+    def __call__(self, which: Data, /, axis: int | None = None) -> Wide: ...
+
+
+class OnDiagonal(Protocol[Wide]):
+    def __call__(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Wide: ...
 
 
 class Deviation(Protocol[Wide]):
@@ -89,6 +115,9 @@ class Arithmetic(Operand, Generic[Same, Wide]):
     __rtruediv__: Operator[Same, Wide] = _right(elementwise.divide)
     __pow__: Operator[Same, Wide] = _left(elementwise.power)
     __rpow__: Operator[Same, Wide] = _right(elementwise.power)
+    __mod__: Operator[Same, Wide] = _left(elementwise.remainder)
+    __rmod__: Operator[Same, Wide] = _right(elementwise.remainder)
+    __floordiv__, __rfloordiv__ = _left(logic.floor_divide), _right(logic.floor_divide)
     __neg__: Method[Same] = _method(elementwise.negative)
     __abs__: Method[Same] = _method(elementwise.absolute)
 
@@ -114,6 +143,17 @@ class Arithmetic(Operand, Generic[Same, Wide]):
     step: Method[Same] = _method(elementwise.step)
     abs: Method[Same] = _method(elementwise.absolute)
 
+    # For an array of nodes, as in np.arctan([a, b]), NumPy calls each item's method of that name.
+    tan: Method[Same] = _method(trigonometry.tan)
+    sinh: Method[Same] = _method(trigonometry.sinh)
+    cosh: Method[Same] = _method(trigonometry.cosh)
+    arcsin: Method[Same] = _method(trigonometry.arcsin)
+    arccos: Method[Same] = _method(trigonometry.arccos)
+    arctan: Method[Same] = _method(trigonometry.arctan)
+    arcsinh: Method[Same] = _method(trigonometry.arcsinh)
+    arccosh: Method[Same] = _method(trigonometry.arccosh)
+    arctanh: Method[Same] = _method(trigonometry.arctanh)
+
     def clip(self, min: Data | None = None, max: Data | None = None) -> Same:
         """Limited to [min, max]. On a bound, the gradient goes to this."""
         return elementwise.clip(self, min, max)
@@ -129,12 +169,10 @@ class Arithmetic(Operand, Generic[Same, Wide]):
         return shapes.stack(items)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Number:
-        function = numpy_functions.UFUNCS.get(ufunc)
-        if function is None or method != "__call__" or kwargs:
-            return self._no_rule(
-                ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs
-            )
-        return function(*args)
+        if method == "__call__" and not kwargs and ufunc in numpy_functions.UFUNCS:
+            return numpy_functions.UFUNCS[ufunc](*args)
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return self.__array_function__(function, (), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Number:
         ours = numpy_functions.translate(function, args, kwargs)
@@ -142,15 +180,7 @@ class Arithmetic(Operand, Generic[Same, Wide]):
 
     def _no_rule(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Number:
         """Called for a NumPy function, or an option of one, that no op matches."""
-        options = f" with {', '.join(kwargs)}" if kwargs else ""
-        owner = getattr(function, "__self__", None)  # np.add, for np.add.reduce
-        name = f"{owner.__name__}." if isinstance(owner, np.ufunc) else ""
-        hint = " (for `array += node`, write `array = array + node`)" if "out" in kwargs else ""
-        raise TypeError(
-            f"np.{name}{function.__name__}{options} has no gradient rule{hint}. Pass .data or "
-            ".item() to leave the graph, build it from the ag.* functions, or declare it "
-            "with ag.custom_op"
-        )
+        raise numpy_functions.refusal(function, args, kwargs)
 
 
 class ArrayMethods(Arithmetic[Same, Same]):
@@ -172,7 +202,20 @@ class ArrayMethods(Arithmetic[Same, Same]):
     min: Reduction[Same] = _as_method(reductions.min)
     var: Deviation[Same] = _as_method(reductions.var)
     std: Deviation[Same] = _as_method(reductions.std)
-    argmax, any, all = reductions.argmax, reductions.any, reductions.all
+    prod: Reduction[Same] = _as_method(scans.prod)
+    cumsum: Scan[Same] = _as_method(scans.cumsum)
+    cumprod: Scan[Same] = _as_method(scans.cumprod)
+    take: Selection[Same] = _as_method(arranging.take)
+    repeat: Selection[Same] = _as_method(arranging.repeat)
+    diagonal: OnDiagonal[Same] = _as_method(diagonals.diagonal)
+    trace: OnDiagonal[Same] = _as_method(diagonals.trace)
+    argmax, argmin, argsort = reductions.argmax, sorting.argmin, sorting.argsort
+    any, all = reductions.any, reductions.all
+
+    @property
+    def at(self) -> At[Same]:
+        """`t.at[index].set(v)` and `.add(v)` give a new array, with those entries changed."""
+        return At(self)
 
     def astype(self, dtype: Any) -> Same:
         """In another dtype. Only a float type keeps the gradient."""
@@ -182,6 +225,7 @@ class ArrayMethods(Arithmetic[Same, Same]):
         """Repeated to fill `shape`, by NumPy's broadcasting rules."""
         return shapes.broadcast_to(self, shape)
 
+    @advises_on_keywords
     def squeeze(self, axis: Axis = None) -> Same:
         """Without the axes of length 1, or without the given ones."""
         return shapes.squeeze(self, axis)
@@ -219,6 +263,7 @@ class ArrayMethods(Arithmetic[Same, Same]):
         together = len(axes) == 1 and not isinstance(axes[0], int)
         return shapes.transpose(self, axes[0] if together else axes or None)
 
+    @advises_on_keywords
     def ravel(self) -> Same:
         """The entries in one row."""
         return shapes.reshape(self, -1)

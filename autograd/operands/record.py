@@ -31,6 +31,8 @@ def compute(op: Any, values: Sequence[Number], params: Params) -> tuple[Number, 
             return op.forward(*values, **params), None
         work = op.work(*values, **params)
         return op.forward(*values, work=work, **params), work
+    except np.linalg.LinAlgError:  # which says enough, and which callers catch by its type
+        raise
     except (ValueError, IndexError) as error:
         shapes = " and ".join(str(shape_of(x)) for x in values[:8])
         kind = IndexError if isinstance(error, IndexError) else ValueError

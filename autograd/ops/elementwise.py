@@ -13,7 +13,7 @@ import numpy as np
 
 from ..op import Op
 from ..operands import PYTHON_NUMBERS, Number, Operand, dtype_of
-from .logic import equal, exceeds, has_nan, isnan, matches, not_equal, sign
+from .logic import equal, exceeds, floor_divide, has_nan, isnan, matches, not_equal, sign
 
 Elementwise = partial(Op, elementwise=True)
 
@@ -22,9 +22,13 @@ class _OfFloats(Op):
     """A function such as exp, which NumPy would compute in float16 for a uint8."""
 
     def __call__(self, *operands: Number, **params: Any) -> Number:
-        dtype = getattr(operands[0], "dtype", None) if len(operands) == 1 else None
-        if dtype is not None and dtype.kind in "fiub" and dtype.itemsize < 4:
-            operands = (astype(operands[0], float),)
+        narrow = False
+        for x in operands:
+            dtype = getattr(x, "dtype", None)
+            if dtype is not None and not (narrow := dtype.kind in "fiub" and dtype.itemsize < 4):
+                break
+        if narrow:
+            operands = tuple(astype(x, float) for x in operands)
         return Op.__call__(self, *operands, **params)
 
 
@@ -106,6 +110,13 @@ power_log: Op = Elementwise(
     ),
     lambda g, out, a, b, n: g * _power_log(a, b, n + 1),
     kind="derived",
+)
+remainder = Elementwise(
+    "remainder",
+    np.remainder,
+    lambda g, out, a, b: g,
+    lambda g, out, a, b: -g * floor_divide(a, b),
+    scalar=operator.mod,
 )
 negative = Elementwise("neg", np.negative, lambda g, out, x: -g, scalar=operator.neg, symbol="-")
 absolute = Elementwise(

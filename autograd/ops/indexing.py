@@ -78,6 +78,12 @@ def index(x: Number, key: Any) -> Number:
     """x[key], for any key that NumPy takes."""
     if type(key) is int:
         return getitem(x, key=(key,))
+    parts, arrays = parted(key)
+    return gather(x, *arrays, key=parts) if arrays else getitem(x, key=parts)
+
+
+def parted(key: Any) -> tuple[Key, list[Number]]:
+    """A key with `ARRAY` in place of each index array, and those arrays."""
     parts: list[Any] = []
     arrays = []
     for part in key if isinstance(key, tuple) else (key,):
@@ -99,7 +105,7 @@ def index(x: Number, key: Any) -> Number:
                 array = astype(array, dtype_of(array))
             parts.append(ARRAY)
             arrays.append(array)
-    return gather(x, *arrays, key=tuple(parts)) if arrays else getitem(x, key=tuple(parts))
+    return tuple(parts), arrays
 
 
 @lru_cache(maxsize=8)

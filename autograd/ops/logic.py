@@ -25,6 +25,7 @@ bitwise_xor = _op("bitwise_xor", operator.xor, "^")
 right_shift = _op("right_shift", operator.rshift, ">>")
 invert = _op("invert")
 floor = _op("floor", lambda x: float(math.floor(x)))
+floor_divide = _op("floor_divide", operator.floordiv)
 sign = _op("sign", lambda x: float((x > 0) - (x < 0)) if x == x else x)
 
 # a > b, or either is NaN. Rules select with it: a NaN that an op passed on keeps its gradient.

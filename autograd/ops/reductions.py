@@ -13,6 +13,7 @@ from ..operands import Array, Number, Shape, as_operand, dtype_of, shape_of
 from . import lists
 from .elementwise import Elementwise, absolute, absorb, as_float, astype, divide, sqrt, where
 from .indexing import pick
+from .keywords import advises_on_keywords
 from .logic import constant, matches
 from .shapes import broadcast_op, reshape_op
 
@@ -188,16 +189,19 @@ def over_axes(op: Op, x: Number, axis: Axis, keepdims: bool, **params: Any) -> N
     return op(x, axis=axes, keepdims=bool(keepdims), **params)
 
 
+@advises_on_keywords
 def sum(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """The sum over the given axes, or over all. A long one is pairwise along every axis."""
     return over_axes(sum_op, x, axis, keepdims)
 
 
+@advises_on_keywords
 def mean(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """The mean over the given axes, or over all."""
     return over_axes(mean_op, x, axis, keepdims)
 
 
+@advises_on_keywords
 def max(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """The largest entry over the given axes, or over all. Ties split the gradient evenly.
 
@@ -208,6 +212,7 @@ def max(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     return over_axes(max_op, x, axis, keepdims)
 
 
+@advises_on_keywords
 def min(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """The smallest entry over the given axes, or over all. Ties split the gradient evenly.
 
@@ -218,16 +223,19 @@ def min(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     return over_axes(min_op, x, axis, keepdims)
 
 
+@advises_on_keywords
 def var(x: Number, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Number:
     """The variance, divided by N - ddof."""
     return over_axes(var_op, x, axis, keepdims, ddof=ddof)
 
 
+@advises_on_keywords
 def std(x: Number, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Number:
     """The standard deviation. Where it is 0, so is its gradient."""
     return over_axes(std_op, x, axis, keepdims, ddof=ddof)
 
 
+@advises_on_keywords
 def norm(x: Number, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Number:
     """The Euclidean (or Frobenius) norm, or a vector's `ord`-norm. At 0 its gradient is 0."""
     x = as_float(as_operand(x, "norm"))
@@ -247,16 +255,19 @@ def largest(x: Number, axis: Axis) -> Number:
     return over_axes(max_op, x, axis, True)
 
 
+@advises_on_keywords
 def argmax(x: Number, axis: int | None = None, keepdims: bool = False) -> Number:
     """The position of the largest entry, as plain integers: it has no gradient."""
     return argmax_op(x, axis=axis, keepdims=keepdims)
 
 
+@advises_on_keywords
 def any(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """Whether some entry is not zero."""
     return sum(x != 0, axis, keepdims) > 0
 
 
+@advises_on_keywords
 def all(x: Number, axis: Axis = None, keepdims: bool = False) -> Number:
     """Whether no entry is zero."""
     return sum(x == 0, axis, keepdims) == 0

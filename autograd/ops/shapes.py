@@ -13,6 +13,7 @@ from ..op import Op
 from ..operands import Array, Number, Shape, as_operand, shape_of
 from .elementwise import unchanged
 from .indexing import Key, getitem
+from .keywords import advises_on_keywords
 from .variadic import Variadic
 
 
@@ -129,12 +130,14 @@ def _parts(arrays: Iterable[Number], name: str) -> list[Number]:
     return parts
 
 
+@advises_on_keywords
 def stack(arrays: Iterable[Number], axis: int = 0) -> Number:
     """Join arrays, or scalars, of one shape along a new axis."""
     parts = _parts(arrays, "stack")
     return stack_op(*parts, axis=normalize_axis_index(axis, len(shape_of(parts[0])) + 1, "stack"))
 
 
+@advises_on_keywords
 def concatenate(arrays: Iterable[Number], axis: int | None = 0) -> Number:
     """Join arrays along an axis that they have; with `axis=None`, flattened."""
     parts = _parts(arrays, "concatenate")

@@ -46,6 +46,21 @@ def with_gradients(function, count):
     return both
 
 
+# The ops without machine code that each sample, or its gradient, calls.
+LEFT_TO_NUMPY = {
+    **{name: [name] for name in ("cumsum", "cumprod", "floor_divide", "polygamma", "solve", "inv")},
+    "gammaln": ["gammaln", "polygamma"],
+    "remainder": ["remainder", "floor_divide"],
+    "prod": ["cumprod"],
+    "sort": ["argsort"],
+    "at": ["argsort"],
+    "solve_triangular": ["solve_triangular"],
+    "cholesky": ["cholesky", "solve_triangular"],
+    "det": ["det", "inv"],
+    "slogdet": ["logabsdet", "det_sign", "inv"],
+}
+
+
 @pytest.mark.parametrize("start", range(0, len(SAMPLES), 8))
 def test_op_table(start):
     samples = SAMPLES[start : start + 8]
@@ -54,6 +69,7 @@ def test_op_table(start):
     args = [[x.astype(dtype) for x in s.args] for s in samples]
     unusual = {"index-slice-and-array", "index-arrays-apart", "index-mask", "index-slice-and-mask"}
     in_numpy = [] if unusual.isdisjoint(s.id for s in samples) else ["index", "scatter"]
+    in_numpy += [name for s in samples for name in LEFT_TO_NUMPY.get(s.id.split("-")[0], [])]
     agree(
         lambda args: [f(*xs) for f, xs in zip(functions, args, strict=True)],
         args,

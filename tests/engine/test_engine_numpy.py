@@ -23,6 +23,8 @@ CALLS = {
     np.broadcast_to: lambda x: np.broadcast_to(x, (2, 2, 3)),
     np.dot: lambda x: np.dot(C, x.T),
     np.outer: lambda x: np.outer(x, C),
+    np.arccosh: lambda x: np.arccosh(1 + x),
+    **{f: lambda x, f=f: f(x / 2) for f in (np.arcsin, np.arccos, np.arctanh)},
     np.matmul: lambda x: C @ x.T,
     **{f: lambda x, f=f: f([x, C]) for f in (np.stack, np.concatenate, np.hstack, np.vstack)},
 }
@@ -65,12 +67,10 @@ def add_in_place(x):
 @pytest.mark.parametrize(
     "leave",
     [
-        np.arctan,
-        np.cumsum,
-        np.median,
-        np.where,
-        np.add.reduce,
-        special.expit,
+        np.cbrt,
+        lambda x: np.percentile(x, 30),
+        np.multiply.accumulate,
+        special.j0,
         lambda x: np.sum(x, dtype=np.float32),
         lambda x: np.sum(x, None, np.float32),
         lambda x: np.exp(x, where=False),
