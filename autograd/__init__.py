@@ -54,13 +54,14 @@ from .ops import (
     trigonometry,
 )
 from .ops.arranging import split
+from .ops.convolution import conv1d, conv2d
 from .ops.einsum import einsum, tensordot
 from .ops.keywords import advice as _advice
+from .ops.pooling import avg_pool2d, max_pool2d
 from .ops.reductions import argmax
 from .ops.sorting import allclose, argmin, argsort, isclose
 from .ops.standardize import standardize as _standardize
 from .ops.updates import at
-from .ops.windows import avg_pool2d, conv1d, conv2d, max_pool2d
 from .random import Random
 from .tensor import Tensor
 from .value import Value, weighted_sum

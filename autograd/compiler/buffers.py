@@ -13,7 +13,7 @@ import numpy as np
 
 from ..operands import Array, Shape
 from .fuse import Kernel
-from .program import Instruction, Layout, Program, copy_of, dense
+from .program import PANEL, Instruction, Layout, Program, copy_of, dense
 
 ALIGNMENT = 64  # bytes: a cache line
 
@@ -59,9 +59,12 @@ class Memory:
         for x in constants:
             if x.shape:
                 self._places[x] = Place(self._own(np.ascontiguousarray(x.detail)), *x.layout)
+        self._workers = workers
         self._allocate(kernels, workers)
 
     def place(self, x: Instruction) -> Place:
+        if x is PANEL and x not in self._places:  # few programs need one
+            self._places[x] = Place(self._own(_zeros(x.size * self._workers)), 0, (1,), x.size)
         if x.kind != "view":
             return self._places[x]
         base = self._places[x.base]

@@ -47,6 +47,8 @@ class Kernel:
 
     @property
     def tile(self) -> int:
+        if self.steps[0].shape is None:
+            return 1  # the rows are the shares of a product
         rows = max(1, TILE * self.rows // max(step.size for step in self.steps))
         return rows if rows < 16 else rows - rows % 16
 
@@ -166,7 +168,8 @@ def _into_kernels(steps: list[Step]) -> list[Kernel]:
         rows = step.shape[0] if step.shape and step.shape[0] > 1 and 0 not in step.axes else 0
         reads = [x for x in step.reads() if x.base in made_in]
         sources = sorted({made_in[x.base] for x in reads}, key=order.__getitem__)
-        home = next((kernel for kernel in reversed(sources) if kernel.rows == rows > 0), None)
+        of_loops = [kernel for kernel in sources if kernel.steps[0].shape]
+        home = next((kernel for kernel in reversed(of_loops) if kernel.rows == rows > 0), None)
         if (
             home is not None
             and not step.updates
@@ -177,11 +180,17 @@ def _into_kernels(steps: list[Step]) -> list[Kernel]:
             if home is not sources[-1]:
                 order[home] = clock  # nothing waits for it, so it can wait for the others
         else:
-            home = Kernel([step], rows if step.size >= LARGE else 0)
+            home = Kernel([step], rows if step.size >= LARGE else _shares(step))
             order[home] = clock
         awaited.update(kernel for kernel in sources if kernel is not home)
         made_in.update(dict.fromkeys(step.stored, home))
     return sorted(order, key=order.__getitem__)
+
+
+def _shares(step: Step) -> int:
+    """How many parts of a product threads can take; 0 if it is not one that they share."""
+    x = step.instructions[0]
+    return x.detail.shares if x.kind == "matmul" and x.detail.shares > 1 else 0
 
 
 def _own_row(x: Instruction, step: Step) -> bool:

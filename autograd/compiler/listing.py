@@ -10,7 +10,7 @@ from ..op import Op
 from ..operands import Number, Params, Shape
 from .code import TYPES
 from .errors import JitError
-from .program import Instruction, Kind, Layout
+from .program import Instruction, Kind, Layout, is_dense
 
 MAX_INSTRUCTIONS = 2_000_000
 MANY_SCALARS = 8
@@ -30,6 +30,7 @@ class Listing(ABC):
         self.defers = True  # whether ops on scalars wait, to be rolled
         self.failure: JitError | None = None  # raised at the end, even if the function caught it
         self.changed_in_place: Any = None  # the array of the latest `-=` or the like
+        self.window_work = 0  # multiplications so far in convolutions
         self._known: dict[tuple[Any, ...], Instruction] = {}
 
     def add(
@@ -58,7 +59,7 @@ class Listing(ABC):
 
     def view(self, x: Instruction, shape: Shape, layout: Layout) -> Instruction:
         base = x.base
-        if shape == base.shape and layout == base.layout:
+        if shape == base.shape and not layout.offset and is_dense(shape, layout.strides):
             return base
         return self.add("view", None, (base,), shape, x.dtype, layout)
 

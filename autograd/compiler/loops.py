@@ -16,7 +16,7 @@ from .program import Instruction
 from .views import stretched
 
 Pointers = dict[Instruction, str]
-Address = Callable[[Instruction], tuple[str, tuple[int, ...]]]  # its first entry, and its strides
+Address = Callable[..., tuple[str, tuple[int, ...]]]  # an array's first entry, and its strides
 
 SHORT_SUM = 32  # terms in one lane; a longer sum needs more precision than its terms have
 
@@ -64,6 +64,12 @@ class LoopNest:
         self.long_sum = terms > SHORT_SUM * (self.count if self.last.folded else 1)
 
     def emit(self) -> None:
+        # A single number is read, and so converted, once and not in every turn.
+        self.fixed = {
+            x: self.code.load(self.pointers[x], x.dtype, self.count, 0)
+            for x in self.step.reads()
+            if x.size == 1
+        }
         self._nest(self.kept, self.pointers, None, (), self._fold)
 
     def _nest(
@@ -108,9 +114,10 @@ class LoopNest:
     def _visit(self, pointers: Pointers, mask: Lanes | None, carried: Carried) -> Carried:
         """One vector of entries: load, compute, store, and add to the running totals."""
         code, strides = self.code, self.last.strides
-        values = {
+        values = self.fixed | {
             x: code.load(pointers[x], x.dtype, self.count, strides[x], mask)
             for x in self.step.reads()
+            if x not in self.fixed
         }
         before, after = iter(carried), []
         for x in self.step.instructions:

@@ -10,22 +10,23 @@ import numpy as np
 
 from ..op import Op
 from ..operands import Number, Params, Shape, dtype_of, shape_of
-from ..ops import elementwise, indexing, reductions, shapes
+from ..ops import elementwise, indexing, reductions, shapes, sliding
 from ..ops.elementwise import astype, clip, where
 from ..ops.matmul import matmul
-from . import arithmetic, views
+from . import arithmetic, products, views
 from .listing import MANY_SCALARS, Listing
-from .program import Instruction, Layout, copy, copy_of, dense, is_dense
+from .order import copied, in_one_order, memory_order, restored, transposed
+from .program import Instruction, Layout, copy_of, dense, is_dense
 from .traced import Traced
 
 LARGE = 1 << 15  # entries; a loop this long no longer fits the fastest cache
 SHORT_ROW = 64  # entries
-SMALL_MATMUL = 1 << 22  # multiplications; above this, BLAS is worth the trip through Python
 VIEWS = {
     indexing.getitem: views.index,
     shapes.reshape_op: views.reshape,
     shapes.transpose_op: views.transpose,
     shapes.broadcast_op: views.broadcast,
+    sliding.windows: views.windows,
 }
 
 
@@ -42,12 +43,16 @@ def lower(
             return None
         if working.kind == "f":  # convert the 2 of `2 * x` now, not on every call
             sources = tuple([_as_float(builder, x) for x in sources])
+        if len(shape) > 2 and (better := in_one_order(builder, sources, shape)):
+            order, sources = better
+            made = builder.add("map", op, sources, tuple(shape[a] for a in order), dtype, working)
+            return restored(builder, made, order)
         return builder.add("map", op, sources, shape, dtype, working)
     if op in VIEWS:
         x = sources[0]
         layout = VIEWS[op](x, shape, params)
         if layout is None:
-            x, layout = _copied(builder, x), dense(shape)
+            x, layout = copied(builder, x), dense(shape)
         return builder.view(x, shape, layout)
     if op not in _RULES:
         return None
@@ -61,13 +66,6 @@ def _as_float(builder: Listing, x: Instruction) -> Instruction:
     return converted
 
 
-def _copied(builder: Listing, x: Instruction) -> Instruction:
-    """x in memory of its own, row after row."""
-    if len(x.shape) == 2 and x.layout.strides[0] == 1 < min(x.shape):
-        return builder.add("transpose", None, (x,), x.shape, x.dtype)
-    return builder.add("map", copy, (x,), x.shape, x.dtype, x.dtype)
-
-
 def _reduction(fold: Op) -> Callable[..., Any]:
     def rule(
         builder: Listing, shape: Shape, dtype: np.dtype[Any], x: Traced, axis: Shape, keepdims: bool
@@ -75,20 +73,29 @@ def _reduction(fold: Op) -> Callable[..., Any]:
         if dtype.kind == "b":
             return None
         source = astype(x, dtype).instruction
-        short_rows = len(axis) == x.ndim > 1 and x.shape[-1] < SHORT_ROW
-        if short_rows and is_dense(
-            source.shape, source.layout.strides
-        ):  # one long row fills vectors
-            source, axis = builder.view(source, (x.size,), Layout(source.layout.offset, (1,))), (0,)
-        axes = tuple(a for a in axis if source.shape[a] > 1)
-        # A large total goes row by row first, so that threads can share the rows.
-        split = source.size >= LARGE and len(axes) > 1 and axes[0] == 0
-        for part in [axes[1:], axes[:1]] if split else [axes] if axes else []:
-            kept = tuple(1 if a in part else size for a, size in enumerate(source.shape))
-            source = builder.add("reduce", fold, (source,), kept, dtype, part)
-        return builder.view(source, shape, views.reshape(source, shape, {}))  # type: ignore[arg-type]
+        if order := memory_order(source):
+            moved = tuple(sorted(map(order.index, axis)))
+            folded = _folded(builder, fold, transposed(builder, source, order), moved)
+            folded = restored(builder, folded, order) if folded.size > 1 else folded
+        else:
+            folded = _folded(builder, fold, source, axis)
+        return builder.view(folded, shape, views.reshape(folded, shape, {}))  # type: ignore[arg-type]
 
     return rule
+
+
+def _folded(builder: Listing, fold: Op, x: Instruction, axis: Shape) -> Instruction:
+    """The reduction, with its axes kept as 1s."""
+    short_rows = len(axis) == len(x.shape) > 1 and x.shape[-1] < SHORT_ROW
+    if short_rows and is_dense(x.shape, x.layout.strides):  # one long row fills vectors
+        x, axis = builder.view(x, (x.size,), Layout(x.layout.offset, (1,))), (0,)
+    axes = tuple(a for a in axis if x.shape[a] > 1)
+    # A large total goes row by row first, so that threads can share the rows.
+    split = x.size >= LARGE and len(axes) > 1 and axes[0] == 0
+    for part in [axes[1:], axes[:1]] if split else [axes] if axes else []:
+        kept = tuple(1 if a in part else size for a, size in enumerate(x.shape))
+        x = builder.add("reduce", fold, (x,), kept, x.dtype, part)
+    return x
 
 
 def _positions(x: Traced, column: Traced) -> Number:
@@ -115,32 +122,6 @@ def _argmax(
     best = (rows == rows.max(-1, keepdims=True)) | (rows != rows)
     width = rows.shape[-1]
     return where(best, np.arange(width), width).min(-1).reshape(shape)
-
-
-def _matmul(builder: Listing, shape: Shape, dtype: np.dtype[Any], a: Traced, b: Traced) -> Number:
-    if dtype.kind != "f":
-        return None
-    a, b = astype(a, dtype), astype(b, dtype)
-    a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
-    if b.ndim == 2 and a.ndim > 2:
-        a = a.reshape(-1, a.shape[-1])
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    (m, k), n = a.shape[-2:], b.shape[-1]
-    left, right = a.instruction, b.instruction
-    if m * n * k > SMALL_MATMUL or (min(m, n) == 1 and m * n * k > LARGE * 4):
-        product = builder.add("call", matmul, (left, right), (*batch, m, n), dtype, np.matmul)
-    elif k == 1:
-        return (a * b).reshape(shape)
-    elif min(m, n) <= 2 and k >= 8 and left.layout.strides[-1] == right.layout.strides[-2] == 1:
-        # Too thin to fill a vector along the output, so go along the sum.
-        return (
-            (a[..., None, :] * shapes.swapaxes(b, -1, -2)[..., None, :, :]).sum(-1).reshape(shape)
-        )
-    else:
-        if n > 1 and right.layout.strides[-1] != 1:
-            right = _copied(builder, right)
-        product = builder.add("matmul", None, (left, right), (*batch, m, n), dtype)
-    return builder.view(product, shape, dense(shape))
 
 
 def _join(
@@ -235,7 +216,7 @@ def _row_numbers(builder: Listing, shape: Shape, arrays: tuple[Traced, ...], key
 
 def _matrix(builder: Listing, x: Traced, rows: int) -> Instruction:
     matrix: Instruction = x.reshape(rows, -1).instruction
-    return matrix if is_dense(matrix.shape, matrix.layout.strides) else _copied(builder, matrix)
+    return matrix if is_dense(matrix.shape, matrix.layout.strides) else copied(builder, matrix)
 
 
 def _gather(
@@ -268,7 +249,8 @@ _RULES: dict[Op, Callable[..., Any]] = {
     reductions.max_op: _reduction(elementwise.maximum),
     reductions.min_op: _reduction(elementwise.minimum),
     reductions.argmax_op: _argmax,
-    matmul: _matmul,
+    matmul: products.lower_matmul,
+    sliding.overlap_add: products.lower_overlap_add,
     shapes.stack_op: _joining(shapes.stacked_keys),
     shapes.concatenate_op: _joining(shapes.concatenated_keys),
     indexing.assemble: _assemble,

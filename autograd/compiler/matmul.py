@@ -1,11 +1,17 @@
-"""The code of small matrix products, which are over before BLAS could be called."""
+"""The code of matrix products, convolutions among them, and of transposing a matrix."""
 
+import math
 from collections.abc import Callable
 
+from .blocks import plan
 from .code import Carried, Code, Index, Lanes
 from .loops import Address
-from .program import Instruction
-from .views import stretched
+from .products import Dimension, merged
+from .program import PANEL, Instruction, Layout
+from .rows import clear
+
+Corner = tuple[str, ...]  # where a block starts in a, b and c
+UNROLLED = 7  # turns; the innermost loop over a window is often shorter than its own upkeep
 
 
 def _in_blocks(code: Code, length: int, block: int, body: Callable[[Index, int], None]) -> None:
@@ -21,64 +27,153 @@ def _in_blocks(code: Code, length: int, block: int, body: Callable[[Index, int],
 
 
 def emit_matmul(code: Code, x: Instruction, address: Address, vector_bytes: int) -> None:
-    """Keep a block of the result in registers while the sum over k runs."""
-    dtype, ndim = x.dtype, len(x.shape)
-    (m, n), k = x.shape[-2:], x.args[0].shape[-1]
-    pointers, strides = zip(*map(address, (*x.args, x)), strict=True)
-    strides = tuple(stretched(y.shape, s, ndim) for y, s in zip((*x.args, x), strides, strict=True))
-    (a_row, a_column), (b_row, _), _ = (s[-2:] for s in strides)
+    _ProductNest(code, x, address, vector_bytes).emit()
 
-    count = min(vector_bytes // dtype.itemsize, 1 << (n - 1).bit_length())
-    registers = 24 if vector_bytes == 64 else 12
-    across = min(-(-n // count), registers // 6)
-    most = min(registers // across, 8, m)
-    down = next((rows for rows in range(most, most // 2, -1) if m % rows == 0), most)
 
-    def block(a: str, b: str, c: str, rows: int, columns: int) -> None:
-        starts = range(0, columns, count)
-        masks = [code.first(columns - j, count) for j in starts]
+class _ProductNest:
+    """Keeps a block of the result in registers while the sum runs."""
 
-        def term(i: Index, totals: Carried) -> Carried:
-            a_i, b_i = code.advance(a, dtype, i * a_column), code.advance(b, dtype, i * b_row)
-            right = [
-                code.load(code.advance(b_i, dtype, j), dtype, count, 1, mask)
-                for j, mask in zip(starts, masks, strict=True)
-            ]
-            new: list[Lanes] = []
-            for r in range(rows):
-                left = code.load(code.advance(a_i, dtype, r * a_row), dtype, count, 0)
-                for vector in right:
-                    new.append(left.call("llvm.fmuladd", vector, totals[len(new)]))
+    def __init__(self, code: Code, x: Instruction, address: Address, vector_bytes: int) -> None:
+        self.code, self.x, self.dtype, self.address = code, x, x.dtype, address
+        self.shares, own = x.detail.share()
+        self.plan = plan(own, x.dtype.itemsize, vector_bytes)
+        loops = self.plan.loops
+        self.sums = [i for i, loop in enumerate(loops) if not loop.c and loop.size > 1]
+        self.along_sum = self.plan.lanes in self.sums
+        self.in_stretches = any(i in self.sums for i, _ in self.plan.outer)
+
+    def emit(self) -> None:
+        x = self.x
+        a, b, c = map(self._start, (*x.args, x), self.shares[1:])
+        if x.detail.adds:
+            self._clear([Dimension(x.size // self.shares.size, c=1)], (a, b, c))
+        elif self.in_stretches:
+            self._clear(merged(loop for loop in self.plan.loops if loop.c), (a, b, c))
+        self._nest(0, self.plan.loops, (b, a, c) if self.plan.swapped else (a, b, c))
+
+    def _start(self, x: Instruction, step: int) -> str:
+        """Where this share begins in x. The kernel takes shares as it would the rows of a tile."""
+        layout = Layout(x.layout.offset, (step,))
+        rows = Instruction("view", None, (x.base,), (self.shares.size,), x.dtype, layout)
+        return self.address(rows, 1)[0]
+
+    def _moved(self, corner: Corner, loop: Dimension, i: Index) -> Corner:
+        moves = zip(corner, loop[1:], strict=True)
+        return tuple(self.code.advance(at, self.dtype, step and i * step) for at, step in moves)
+
+    def _each(
+        self,
+        loops: list[Dimension],
+        corner: Corner,
+        body: Callable[[Corner, Carried], Carried],
+        carried: Carried = (),
+    ) -> Carried:
+        if not loops:
+            return body(corner, carried)
+        loop, *inner = loops
+
+        def turn(i: Index, carried: Carried) -> Carried:
+            return self._each(inner, self._moved(corner, loop, i), body, carried)
+
+        return self.code.loop(loop.size, 1, turn, carried)
+
+    def _clear(self, loops: list[Dimension], corner: Corner) -> None:
+        run = loops.pop().size if loops and loops[-1].c == 1 else 1
+        self._each(loops, corner, lambda at, _: clear(self.code, at[2], run * self.dtype.itemsize))
+
+    def _nest(self, depth: int, loops: list[Dimension], corner: Corner) -> None:
+        """`loops` have the lengths that the outer loops so far have left them."""
+        if depth == self.plan.packs_at:
+            loops, corner = self._pack(loops, corner)
+        if depth == len(self.plan.outer):
+            return self._block(loops, corner)
+        position, step = self.plan.outer[depth]
+        loop = loops[position]
+
+        def part(start: Index, size: int) -> None:
+            left = [*loops[:position], loop._replace(size=size), *loops[position + 1 :]]
+            self._nest(depth + 1, left, self._moved(corner, loop, start))
+
+        _in_blocks(self.code, loop.size, step, part)
+
+    def _pack(self, loops: list[Dimension], corner: Corner) -> tuple[list[Dimension], Corner]:
+        """Copy the columns of b that are in use side by side. Far apart, they evict each other."""
+        code, count, lanes = self.code, self.plan.width, loops[self.plan.lanes]
+        panel, packed = self.address(PANEL)[0], list(loops)
+        packed[self.plan.lanes], stride = lanes._replace(b=1), count * math.ceil(lanes.size / count)
+        for i in reversed(self.sums):
+            packed[i], stride = loops[i]._replace(b=stride), stride * loops[i].size
+
+        def copy(at: Corner, _: Carried) -> Carried:
+            for j in range(0, lanes.size, count):
+                source, mask = self._moved(at, lanes, j)[1], code.first(lanes.size - j, count)
+                vector = code.load(source, self.dtype, count, lanes.b, mask)
+                code.store(code.advance(at[2], self.dtype, j), vector)
+            return ()
+
+        lanes = Dimension(lanes.size, b=lanes.b)
+        rows = [Dimension(loops[i].size, 0, loops[i].b, packed[i].b) for i in self.sums]
+        self._each(merged(rows), (*corner[:2], panel), copy)
+        return packed, (corner[0], panel, corner[2])
+
+    def _block(self, loops: list[Dimension], corner: Corner) -> None:
+        code, dtype, count = self.code, self.dtype, self.plan.width
+        rows, columns, lanes = (
+            loops[i] for i in (self.plan.rows, self.plan.columns, self.plan.lanes)
+        )
+        cells = [
+            (
+                [i * down + j * across for down, across in zip(rows[1:], columns[1:], strict=True)],
+                None if self.along_sum else columns.size - j,
+            )
+            for i in range(rows.size)
+            for j in range(0, columns.size, 1 if self.along_sum else count)
+        ]
+        # Taking the longer side one by one leaves the fewest operands waiting in registers.
+        if len(cells) > rows.size**2:
+            across = len(cells) // rows.size
+            cells = [cell for j in range(across) for cell in cells[j::across]]
+
+        def term(at: Corner, totals: Carried, tail: Lanes | None = None) -> Carried:
+            loaded: dict[tuple[int, int], Lanes] = {}
+            new = []
+            for (offsets, used), total in zip(cells, totals, strict=True):
+                mask = tail if used is None else code.first(used, count)
+                for side, step in enumerate(lanes[1:3]):
+                    if (side, offsets[side]) not in loaded:
+                        place = code.advance(at[side], dtype, offsets[side])
+                        vector = code.load(place, dtype, count, step, mask)
+                        if tail is not None and not step:  # inf times the padding would be NaN
+                            vector = vector.padded(tail, 0)
+                        loaded[side, offsets[side]] = vector
+                new.append(loaded[0, offsets[0]].call("llvm.fmuladd", loaded[1, offsets[1]], total))
             return new
 
-        totals = iter(code.loop(k, 1, term, [code.constant(0, dtype, count)] * rows * len(starts)))
-        for r in range(rows):
-            for j, mask in zip(starts, masks, strict=True):
-                code.store(code.advance(c, dtype, r * n + j), next(totals), 1, mask)
+        sums = merged(loops[i] for i in self.sums if i != self.plan.lanes)
+        unrolled = not self.along_sum and len(sums) > 1 and sums[-1].size <= UNROLLED
+        last = sums.pop() if unrolled else Dimension(1)
 
-    def matrix(a: str, b: str, c: str) -> None:
-        def panel(j: Index, columns: int) -> None:
-            b_j, c_j = code.advance(b, dtype, j), code.advance(c, dtype, j)
+        def terms(at: Corner, totals: Carried) -> Carried:
+            if self.along_sum:
+                return code.in_vectors(
+                    lanes.size,
+                    count,
+                    lambda i, tail, totals: term(self._moved(at, lanes, i), totals, tail),
+                    totals,
+                )
+            for i in range(last.size):
+                totals = term(self._moved(at, last, i), totals)
+            return totals
 
-            def rows_from(i: Index, rows: int) -> None:
-                a_i, c_i = code.advance(a, dtype, i * a_row), code.advance(c_j, dtype, i * n)
-                block(a_i, b_j, c_i, rows, columns)
-
-            _in_blocks(code, m, down, rows_from)
-
-        _in_blocks(code, n, across * count, panel)
-
-    def batch(axis: int, pointers: tuple[str, ...]) -> None:
-        def each(i: Index, _: int) -> None:
-            moves = zip(pointers, strides, strict=True)
-            batch(axis + 1, tuple(code.advance(p, dtype, i * s[axis]) for p, s in moves))
-
-        if axis == ndim - 2:
-            matrix(*pointers)
-        else:
-            _in_blocks(code, x.shape[axis], 1, each)
-
-    batch(0, pointers)
+        totals = self._each(sums, corner, terms, [code.constant(0, dtype, count)] * len(cells))
+        for (offsets, used), total in zip(cells, totals, strict=True):
+            place = code.advance(corner[2], dtype, offsets[2])
+            mask = None if used is None else code.first(used, count)
+            while self.along_sum and (half := total.count // 2):
+                total = total.shuffle(range(half)) + total.shuffle(range(half, 2 * half))
+            if self.x.detail.adds or self.in_stretches:
+                total = total + code.load(place, dtype, total.count, lanes.c, mask)
+            code.store(place, total, lanes.c, mask)
 
 
 def emit_transpose(code: Code, x: Instruction, address: Address, vector_bytes: int) -> None:

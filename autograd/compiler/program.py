@@ -21,7 +21,7 @@ Kind = Literal[
     "view",  # other strides over the memory of its one argument; detail: a Layout
     "map",  # an elementwise op; detail: the dtype that it computes in
     "reduce",  # an elementwise op, folded along some axes; detail: those axes
-    "matmul",
+    "matmul",  # a sum of products of its two arguments; detail: a Product, with the loops
     "transpose",  # a matrix with its rows and columns exchanged in memory
     "take",  # rows of a matrix, by number
     "add_rows",  # the reverse of "take": rows added into a matrix of zeros
@@ -83,6 +83,10 @@ class ScalarOp(Instruction):
 
     __slots__ = ()
     kind, shape, dtype, size, detail = "scalar", (), np.dtype(float), 1, None
+
+
+# Memory that each thread has for a compact copy of the part of a matrix that a product is using.
+PANEL = Instruction("input", None, (), (1 << 16,), np.dtype(np.uint8))
 
 
 def copy_of(x: Instruction, dtype: np.dtype[Any] | None = None) -> Instruction:

@@ -5,6 +5,13 @@ from .loops import Address
 from .program import Instruction
 
 
+def clear(code: Code, target: str, size: int) -> Carried:
+    """Fill this many bytes with zeros."""
+    code.lines.append(f"call void @llvm.memset.p0.i64(ptr {target}, i8 0, i64 {size}, i1 0)")
+    code.declarations["memset"] = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)"
+    return ()
+
+
 def emit_rows(code: Code, x: Instruction, address: Address, vector_bytes: int) -> None:
     """For a "take" or an "add_rows". The row numbers are known to be in bounds."""
     dtype, width = x.dtype, x.shape[1]
@@ -27,7 +34,5 @@ def emit_rows(code: Code, x: Instruction, address: Address, vector_bytes: int) -
         return code.in_vectors(width, count, move)
 
     if adds:
-        size = x.size * dtype.itemsize
-        code.lines.append(f"call void @llvm.memset.p0.i64(ptr {target}, i8 0, i64 {size}, i1 0)")
-        code.declarations["memset"] = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)"
+        clear(code, target, x.size * dtype.itemsize)
     code.loop(x.args[1].size, 1, row)

@@ -36,8 +36,6 @@ class Executable:
         uses_blas = any(x.detail is np.matmul for x in program.instructions)
         self._workers = 1 if uses_blas else WORKERS
         self.memory = memory = Memory(program, kernels, self._workers)
-        addresses = [0 if array is None else array.ctypes.data for array in memory.arrays]
-        self._table = np.array(addresses, np.uintp)
 
         target = native.processor()
         module = Module(target.vector_bytes, repeated(kernels))
@@ -46,6 +44,9 @@ class Executable:
         for i, group in enumerate(_in_stages(kernels)):
             _write_stage(f"stage{i}", group, memory, module, straight)
             stages.append((f"stage{i}", group[0]))
+
+        addresses = [0 if array is None else array.ctypes.data for array in memory.arrays]
+        self._table = np.array(addresses, np.uintp)
 
         at_once = len(stages) == 1 and not _stands_apart(stages[0][1])
         passed = len(program.inputs) + len(program.outputs)
@@ -98,7 +99,7 @@ class _Stages:
             function = partial(self._code.function(name), self._table.ctypes.data)
             if kernel.rows:
                 chain.append(partial(memory.counter.fill, 0))
-            shared = kernel.rows and work >= WORTH_THREADS
+            shared = kernel.rows and (work >= WORTH_THREADS or _kind(kernel) == "matmul")
             chain += team.share(function) if shared else [partial(function, 0)]
         self._team = team
         return [*plan, partial(_run_chain, [*chain, partial(memory.done.fill, 1)])]
@@ -188,5 +189,7 @@ def _describe(kernel: Kernel) -> str:
         ops = " ".join(names) if len(names) <= 24 else f"{len(names):,} ops"
         shape = "x".join(map(str, first.shape if step.shape is None else step.shape)) or "scalar"
         steps.append(f"{shape}: {ops}" + (" (in NumPy)" if first.kind == "call" else ""))
+    if kernel.rows and _kind(kernel) == "matmul":
+        return f"in {kernel.rows} shares, {steps[0]}"
     tiles = f"{kernel.tile} rows at a time, " if kernel.rows else ""
     return tiles + "; ".join(steps)

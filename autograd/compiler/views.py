@@ -1,6 +1,7 @@
-"""Indexing, reshaping, transposing and broadcasting cost nothing: they only change the strides."""
+"""Slices, reshapes, transposes, broadcasts and windows cost nothing: only the strides change."""
 
 from ..operands import Params, Shape
+from ..ops.sliding import window_strides
 from .program import Instruction, Layout, dense, is_dense
 
 
@@ -30,12 +31,27 @@ def reshape(x: Instruction, shape: Shape, params: Params) -> Layout | None:
     offset, strides = x.layout
     if is_dense(x.shape, strides):
         return Layout(offset, dense(shape).strides)
-    if not any(strides):
-        return Layout(offset, (0,) * len(shape))
-    if [size for size in x.shape if size > 1] != [size for size in shape if size > 1]:
-        return None
-    kept = (stride for size, stride in zip(x.shape, strides, strict=True) if size > 1)
-    return Layout(offset, tuple(next(kept) if size > 1 else 0 for size in shape))
+    left, new = runs(x.shape, strides), []
+    for size in reversed(shape):  # each axis takes the innermost entries that are left in a run
+        if size == 1:
+            new.append(0)
+            continue
+        length, stride = left.pop()
+        if length % size:
+            return None
+        new.append(stride)
+        left += [(length // size, stride * size)] * (length > size)
+    return Layout(offset, tuple(reversed(new)))
+
+
+def runs(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
+    """The length and the stride of each run of axes that can be walked as one."""
+    found: list[tuple[int, int]] = []
+    for size, stride in zip(shape, strides, strict=True):
+        if size > 1:
+            continues = found and found[-1][1] == size * stride
+            found.append((size * found.pop()[0] if continues else size, stride))
+    return found
 
 
 def transpose(x: Instruction, shape: Shape, params: Params) -> Layout:
@@ -46,6 +62,11 @@ def transpose(x: Instruction, shape: Shape, params: Params) -> Layout:
 def broadcast(x: Instruction, shape: Shape, params: Params) -> Layout:
     offset, strides = x.layout
     return Layout(offset, stretched(x.shape, strides, len(shape)))
+
+
+def windows(x: Instruction, shape: Shape, params: Params) -> Layout:
+    offset, strides = x.layout
+    return Layout(offset, window_strides(strides, params["stride"], params["dilation"]))
 
 
 def stretched(shape: Shape, strides: Shape, ndim: int) -> Shape:

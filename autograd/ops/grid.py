@@ -6,14 +6,18 @@ Results go back as transposed views, and so the next layer finds them in this or
 """
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..operands import Number, Shape, shape_of
+from ..operands import Number, Shape, as_operand, shape_of
+from .elementwise import as_float
 from .indexing import Key, assemble, getitem
 from .shapes import reshape_op, transpose_op
 from .sliding import overlap_add, positions, windows
+
+Sizes = int | Sequence[int]
 
 
 def batch_last(x: Number) -> Number:
@@ -43,22 +47,23 @@ class Grid(NamedTuple):
         return positions(self.padded(lengths), self.size, self.stride, self.dilation)
 
     def shape(self, images: Shape) -> Shape:
-        """(C, KH, KW, 1, OH, OW, N): along the batch, a window is one entry long."""
+        """That of the windows: (C, KH, KW, OH, OW, N)."""
         batch, channels, *lengths = images
-        return (channels, *self.size, 1, *self.positions(tuple(lengths)), batch)
+        return (channels, *self.size, *self.positions(tuple(lengths)), batch)
 
     def cut(self, x: Number) -> Number:
         """The windows of these images, padded with zeros."""
-        whole, inside = self._frame(shape_of(x))
+        whole, inside = self._frame(images := shape_of(x))
         x = batch_last(x)
         if whole != shape_of(x):
             x = assemble(x, keys=(inside,), shape=whole)
-        return windows(x, **self._options())
+        return reshape_op(windows(x, **self._options()), shape=self.shape(images))
 
     def paste(self, pieces: Number, images: Shape) -> Number:
         """The reverse of `cut`, and so its gradient: each piece is added where it was cut from."""
         whole, inside = self._frame(images)
-        pieces = reshape_op(pieces, shape=self.shape(images))
+        shape = (images[1], *self.size, 1, *self.positions(images[2:]), images[0])
+        pieces = reshape_op(pieces, shape=shape)
         return batch_first(getitem(overlap_add(pieces, shape=whole, **self._options()), key=inside))
 
     def inside(self, lengths: Shape) -> Number:
@@ -72,6 +77,7 @@ class Grid(NamedTuple):
         return (channels, *self.padded(lengths), batch), (slice(None), *spans)
 
     def _options(self) -> dict[str, Shape]:
+        """Along the batch, a window is one entry long."""
         size, stride, dilation = (*self.size, 1), (*self.stride, 1), (*self.dilation, 1)
         return {"size": size, "stride": stride, "dilation": dilation}
 
@@ -84,6 +90,17 @@ class Grid(NamedTuple):
                 f"{name}: the kernel spans {span}, but the input with its padding is only "
                 f"{self.padded(lengths)}"
             )
+
+
+def as_images(name: str, x: Number, axes: int) -> tuple[Number, bool]:
+    """x as a batch of floats, and whether it was a batch."""
+    x = as_float(as_operand(x, name))
+    if len(shape_of(x)) not in (axes + 1, axes + 2):
+        one = "channels, " + ("length" if axes == 1 else "height, width")
+        raise ValueError(
+            f"{name}: the input must have shape (batch, {one}) or ({one}), got {shape_of(x)}"
+        )
+    return (x, True) if x.ndim == axes + 2 else (reshape_op(x, shape=(1, *x.shape)), False)
 
 
 def for_each_axis(name: str, option: str, given: Any, axes: int, least: int = 1) -> Shape:
