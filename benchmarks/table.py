@@ -48,6 +48,9 @@ LOSSES_2 = [
 
 MODELS = [["transformer", 8, 32, 16], ["batch norm", 64, 64], ["GRU", 16, 32, 20]]
 MODELS_2 = [["transformer", 3, 48, 25], ["batch norm", 200, 40], ["GRU", 5, 24, 35]]
+DIGITS, LENET = [["8x8 digits", 32]], [["LeNet", 64]]
+SMALL_CONV_2 = [["depthwise", 12], ["signals", 24]]
+LARGE_CONV_2 = [["wide", 50], ["strided, with batch norm", 40]]
 FUNCTIONS = ["sigmoid", "softplus", "softmax", "log_softmax"]
 ACTIVATIONS = [[name, [500, 400], dtype] for dtype in ("float32", "float64") for name in FUNCTIONS]
 ACTIVATIONS_2 = [[name, [3000, 37], "float32"] for name in FUNCTIONS]
@@ -56,6 +59,7 @@ FIT = [[[64, 32, 10], 1437, 32]]
 
 MICROGRAD = {"micrograd": "operators"}
 BEST_STEP, BEST_LOSS = {"jax": "step", "torch": "step"}, {"jax": "loss", "torch": "loss"}
+BEST_CONV = {"jax": "model_conv", "torch": "model_conv"}
 
 SECTIONS = [
     Section(
@@ -107,6 +111,29 @@ SECTIONS = [
         MODELS,
         MODELS_2,
         least=2,
+    ),
+    Section(
+        "Small convolutional net under jit",
+        "model_conv_jit",
+        BEST_CONV,
+        DIGITS,
+        SMALL_CONV_2,
+        least=2,
+    ),
+    Section(
+        "Larger convolutional net under jit",
+        "model_conv_jit",
+        BEST_CONV,
+        LENET,
+        LARGE_CONV_2,
+        least=1,
+    ),
+    Section(
+        "Plain convolutional net",
+        "model_conv",
+        {"torch": "model_conv"},
+        DIGITS + LENET,
+        SMALL_CONV_2 + LARGE_CONV_2,
     ),
     Section("Small step under jit", "step_jit", BEST_STEP, SMALL, SMALL_2, 4, 2),
     Section("Large step under jit", "step_jit", BEST_STEP, LARGE, LARGE_2, least=0.85),

@@ -82,15 +82,15 @@ def _model(sizes, batch, activation, dtype):
     return model, nn.optim.SGD(model.parameters(), workloads.RATE), x, y
 
 
-def _whole_model(*description):
+def _whole_model(*description, build=models.build):
     functions = SimpleNamespace(
         constant=np.asarray,
-        layer=lambda kind, *sizes: kind(*sizes, dtype="float32"),
+        layer=lambda kind, *sizes, **options: kind(*sizes, **options, dtype="float32"),
         softmax=ag.softmax,
         sigmoid=ag.sigmoid,
         tanh=ag.tanh,
     )
-    model, x, y = models.build(nn, functions, *description)
+    model, x, y = build(nn, functions, *description)
     return model, nn.optim.Adam(model.parameters()), x, y
 
 
@@ -111,6 +111,8 @@ def step(*description, wrap=lambda function: function, build=_model):
 step_jit = partial(step, wrap=ag.jit)
 model_step = partial(step, build=_whole_model)
 model_step_jit = partial(model_step, wrap=ag.jit)
+model_conv = partial(step, build=partial(_whole_model, build=models.convolutional))
+model_conv_jit = partial(model_conv, wrap=ag.jit)
 
 
 def step_bytes(*model):

@@ -44,15 +44,15 @@ def step(sizes, batch, activation, dtype):
     return Case(run, lambda value: [value, run()], jax.block_until_ready)
 
 
-def model_step(*description):
+def model_step(*description, build=models.build):
     functions = SimpleNamespace(
         constant=jnp.asarray,
-        layer=lambda kind, *sizes: kind(*sizes),
+        layer=lambda kind, *sizes, **options: kind(*sizes, **options),
         softmax=jax.nn.softmax,
         sigmoid=jax.nn.sigmoid,
         tanh=jnp.tanh,
     )
-    model, x, y = models.build(jax_layers, functions, *description)
+    model, x, y = build(jax_layers, functions, *description)
     weights = dict(model.named_parameters())
     state = weights, *(jax.tree.map(jnp.zeros_like, weights) for _ in range(2)), jnp.float32(0)
 
@@ -79,6 +79,15 @@ def model_step(*description):
         return value
 
     return Case(run, lambda value: [value, run()], jax.block_until_ready)
+
+
+def _channels_last(*description):
+    model, x, y = models.convolutional(*description)
+    return model, jnp.moveaxis(x, 1, -1), y
+
+
+def model_conv(*description):
+    return model_step(*description, build=_channels_last)
 
 
 def loss(kind, shape, dtype):

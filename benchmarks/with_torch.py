@@ -37,17 +37,21 @@ def step(*model):
     return Case(lambda: run(x, y), lambda loss: [loss.item(), run(x, y).item()])
 
 
-def model_step(*description):
+def model_step(*description, build=models.build):
     functions = SimpleNamespace(
         constant=torch.tensor,
-        layer=lambda kind, *sizes: kind(*sizes),
+        layer=lambda kind, *sizes, **options: kind(*sizes, **options),
         softmax=torch.softmax,
         sigmoid=torch.sigmoid,
         tanh=torch.tanh,
     )
-    model, x, y = models.build(nn, functions, *description)
+    model, x, y = build(nn, functions, *description)
     run = _step(model, torch.optim.Adam(model.parameters()))
     return Case(lambda: run(x, y), lambda loss: [loss.item(), run(x, y).item()])
+
+
+def model_conv(*description):
+    return model_step(*description, build=models.convolutional)
 
 
 def activation(name, shape, dtype):
