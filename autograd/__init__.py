@@ -18,6 +18,7 @@ from .functional import (
     jvp,
     value_and_grad,
     vjp,
+    vmap,
 )
 from .functional.lookup import lookup
 from .fused import (
@@ -153,7 +154,6 @@ _LAZY = {
     "jit": "compiler",
     "derive": "derivation",
     "fuse": "rewriting",
-    "vmap": "functional",
     "draw": "view",
     "explain": "view",
     "explore": "view",
@@ -176,8 +176,8 @@ __all__ = [
     "outer", "pad", "prod", "relu", "repeat", "require", "reshape", "rms_norm", "roll", "sigmoid",
     "silu", "sin", "sinh", "softmax", "softplus", "sort", "split", "sqrt", "stack", "standardize",
     "std", "step", "stress", "sum", "sweep", "take", "take_along_axis", "tan", "tanh", "tensordot",
-    "tile", "trace", "transpose", "tril", "triu", "value_and_grad", "var", "vjp", "weighted_sum",
-    "where", "xlogy",
+    "tile", "trace", "transpose", "tril", "triu", "value_and_grad", "var", "vjp", "vmap",
+    "weighted_sum", "where", "xlogy",
 ]  # fmt: skip
 
 

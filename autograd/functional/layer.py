@@ -20,6 +20,7 @@ from ..operands import Number, Operand, Params, as_operand, dtype_of, peek, shap
 from ..operands.kinds import call_foreign
 from ..operands.tree import leaves, tree_map
 from ..ops.variadic import Variadic
+from .batching.batched import batch_of
 from .own import OwnOp, WrongShape, as_gradient, as_numpy, as_result, as_tensors
 
 
@@ -101,6 +102,12 @@ class Layer(OwnOp):
         operands = [unmarked(g), out, *inputs]
         if any(isinstance(x, Node) for x in operands):
             return self._as_nodes(operands, params, wanted)
+        if batch := batch_of(operands):
+
+            def of_one_sample(g: Number, out: Number, *inputs: Number) -> list[Number]:
+                return self.parts(g, out, inputs, params, wanted, work)
+
+            return batch.one_by_one(of_one_sample, operands, self.name)  # type: ignore[no-any-return]
         if work is not None and not any(isinstance(x, Operand) for x in operands):
             return self._run_backward(operands[0], deepcopy(work.cache), inputs, wanted)
         needed = [i for i, want in enumerate(wanted) if want is not None]

@@ -18,9 +18,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..frontend.operators import ArrayMethods
+from ..node import data_of
 from ..op import Op
 from ..operands import Number, Operand, Params, Shape, as_operand, dtype_of, peek, shape_of
-from ..operands.kinds import call_foreign
+from ..operands.kinds import all_samples, call_foreign
 from ..ops import elementwise as e, indexing, logic, reductions, shapes
 from ..ops.carriers import MOVES, SCATTERS
 from ..ops.matmul import matmul
@@ -154,7 +155,7 @@ def _matmul(a: Number, b: Number) -> Number:
     """a @ b, leaving out each term that has a dead factor."""
     x, y = unmarked(a), unmarked(b)
     product = matmul(x, y)
-    if not logic.has_nan(product):
+    if not logic.has_nan(all_samples(data_of(product))):
         return product
     good_x, good_y = logic.isfinite(x), logic.isfinite(y)
     spoilt = matmul(ones_where(~good_x, x), ones_where(live_of(b), y))

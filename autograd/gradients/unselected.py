@@ -15,6 +15,7 @@ from ..mode import mode
 from ..node import Node, Record, data_of, is_tracked
 from ..op import Op
 from ..operands import Number, Operand, shape_of
+from ..operands.kinds import all_samples
 from ..ops import logic, reductions
 from ..ops.indexing import getitem
 from .basics import Gradients, Reader
@@ -29,7 +30,7 @@ def any_nan(gradients: Iterable[Number]) -> bool:
         if type(g) is float:
             if g != g:
                 return True
-        elif type(g) is not ndarray and isinstance(g := data_of(g), Operand):
+        elif type(g) is not ndarray and isinstance(g := all_samples(data_of(g)), Operand):
             totals.append(reductions.sum(g) if shape_of(g) else g)
         elif logic.has_nan(g):
             return True

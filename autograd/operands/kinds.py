@@ -42,6 +42,10 @@ class Operand:
         """Its numbers, in a form that will not change while a record keeps them."""
         return self
 
+    def _all_samples(self) -> Number:
+        """Under `vmap`, the whole batch that this is one sample of."""
+        return self
+
     def _call(self, function: Callable[..., Number], operands: Sequence[Number]) -> Number:
         """Run a user's kernel or rule, which may not be able to take this kind of number."""
         return function(*operands)
@@ -71,6 +75,11 @@ def call_foreign(function: Callable[..., Number], operands: Sequence[Number]) ->
 
 def peek(x: Number) -> Array:
     return np.asarray(x._peek() if isinstance(x, Operand) else x)
+
+
+def all_samples(x: Number) -> Number:
+    """x for a test that only chooses between two right ways, and so may look at a whole batch."""
+    return x._all_samples() if isinstance(x, Operand) else x
 
 
 def shape_of(x: Number) -> Shape:
