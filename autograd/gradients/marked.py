@@ -22,12 +22,13 @@ from ..node import data_of
 from ..op import Op
 from ..operands import Number, Operand, Params, Shape, as_operand, dtype_of, peek, shape_of
 from ..operands.kinds import all_samples, call_foreign
-from ..ops import elementwise as e, indexing, logic, reductions, shapes
+from ..ops import elementwise as e, indexing, logic, reductions, scans, shapes
 from ..ops.carriers import MOVES, SCATTERS
 from ..ops.matmul import matmul
 
 # Ops that move entries about or add them up, with the operands that hold those entries.
-CARRIERS = MOVES | SCATTERS | {reductions.sum_op: slice(1), reductions.mean_op: slice(1)}
+SUMS = dict.fromkeys((reductions.sum_op, reductions.mean_op, scans.cumsum_op), slice(1))
+CARRIERS = MOVES | SCATTERS | SUMS
 PRODUCTS = (e.multiply, e.times, e.absorb)
 SCALINGS = (e.divide, e.negative, e.cast, e.identity)  # of their first operand
 

@@ -383,6 +383,14 @@ def test_gradients_pass_through_the_loop():
     close(got, ag.grad(lambda x: loop(halved)(x).sum())(X))
 
 
+def test_an_array_may_be_built_from_single_numbers(run):
+    def f(y):
+        return y + 0.1 * np.array([y[0] * y[1], 1.0, -y[2]])
+
+    close(run(ag.vmap(f))(X), loop(f)(X))
+    close(run(ag.vmap(ag.jacobian(f)))(X), loop(ag.jacobian(f))(X))
+
+
 def test_updates_in_place_are_numpys():
     def f(x):
         y = other_name = x * 2

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...frontend.operators import ArrayMethods
-from ...operands import Number
+from ...operands import Array, Number
 from ...ops import elementwise as e, logic, reductions
 
 
@@ -63,6 +63,13 @@ class AsOneSample(ArrayMethods[Any]):
                 return False
         raise Apart(self.batch, "its samples take different branches. Use ag.where")
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """One float goes in as an object, so that np.array([a * b, c]) holds the stand-ins."""
+        if self.shape or self.dtype.kind != "f" or dtype is not None or self.batch.is_over:
+            way = "Use ag.stack; or to index, ag.lookup"
+            raise Apart(self.batch, f"it makes a NumPy array of a batched value. {way}")
+        return np.fromiter([self], object).reshape(())
+
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and hasattr(np.ndarray, name):
             raise Apart(self.batch, f"it uses .{name} of a batched array")
@@ -75,7 +82,6 @@ class AsOneSample(ArrayMethods[Any]):
     __ixor__, __irshift__ = _in_place(operator.xor), _in_place(operator.rshift)
     __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
 
-    __array__ = _refused("NumPy is given a batched value. Use ag.stack; or to index, ag.lookup")
     __float__ = __int__ = _refused("it needs a Python number. Use the ag.* functions")
     __index__ = _refused("it needs a Python integer. To index a list, use ag.lookup")
     __hash__ = _refused("it uses a batched value as a key")

@@ -134,13 +134,6 @@ def _narrowed(inputs: list[Samples], values: Sequence[Number], broadcasts: bool)
     ]
 
 
-def _entrywise(function: Callable[..., Number], reflected: bool = False) -> Any:
-    def method(self: Batched, other: Number) -> Number:
-        return self._no_rule(function, (other, self) if reflected else (self, other), {})
-
-    return method
-
-
 class Batched(AsOneSample):
     """`data[i]`, for every sample i of the batch."""
 
@@ -246,6 +239,3 @@ class Batched(AsOneSample):
 
     def __repr__(self) -> str:
         return f"Batched({self.data!r})"
-
-    __floordiv__, __rfloordiv__ = _entrywise(np.floor_divide), _entrywise(np.floor_divide, True)
-    __mod__, __rmod__ = _entrywise(np.remainder), _entrywise(np.remainder, True)

@@ -16,7 +16,7 @@ from ...fused.log_softmax_ops import log_softmax_op, logsumexp_op
 from ...fused.softmax_ops import softmax_op
 from ...op import Op
 from ...operands import Number, Shape, shape_of
-from ...ops import indexing, lists, reductions, shapes, sliding
+from ...ops import indexing, linalg, lists, reductions, scans, shapes, sliding, sorting
 from ...ops.elementwise import cast
 from ...ops.matmul import linear, matmul
 from ...ops.shapes import broadcast_op, reshape_op, swapaxes
@@ -67,6 +67,11 @@ def _on_last_axes(op: Op, size: int, /, *inputs: Samples, **params: Any) -> Numb
     if "shape" in params:  # of the result
         params["shape"] = (size, *params["shape"])
     return op(*[x.repeated(size) for x in inputs], **params)
+
+
+def _on_matrices(op: Op, size: int, *inputs: Samples, **params: Any) -> Number:
+    ndim = max(x.ndim for x in inputs)  # a matrix that all samples share is factored once
+    return op(*[x.padded(ndim) for x in inputs], **params)
 
 
 def _replace(op: Op, size: int, x: Samples, column: Samples, new: Samples) -> Number:
@@ -134,16 +139,19 @@ def _assemble(op: Op, size: int, *pieces: Samples, keys: Any, shape: Shape) -> N
 _ALONG_AXES = (
     reductions.sum_op, reductions.mean_op, reductions.max_op, reductions.min_op, reductions.var_op,
     reductions.std_op, reductions.norm_op, standardize_op, softmax_op, log_softmax_op, logsumexp_op,
+    scans.prod_op,
 )  # fmt: skip
+_ALONG_ONE_AXIS = (reductions.argmax_op, sorting.argsort_op, scans.cumsum_op, scans.cumprod_op)
 
 RULES: dict[Op, Rule | None] = {
     cast: _cast,
     **dict.fromkeys(_ALONG_AXES, _along_axes),
-    reductions.argmax_op: _along_one_axis,
+    **dict.fromkeys(_ALONG_ONE_AXIS, _along_one_axis),
     shapes.stack_op: _joining,
     shapes.concatenate_op: _joining,
     **dict.fromkeys((indexing.pick, sliding.windows, sliding.overlap_add), _on_last_axes),
     indexing.replace: _replace,
+    **dict.fromkeys(linalg.ON_MATRICES, _on_matrices),
     matmul: _matmul,
     linear: _linear,
     shapes.reshape_op: _reshape,
