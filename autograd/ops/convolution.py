@@ -11,6 +11,7 @@ import numpy as np
 
 from ..op import Op
 from ..operands import Number, Shape, as_operand, shape_of
+from .elementwise import as_float, astype
 from .grid import Grid, Sizes, as_images, batch_first, batch_last, for_each_axis
 from .matmul import matmul
 from .reductions import sum_op
@@ -120,6 +121,8 @@ def _conv(axes: int, x: Number, weight: Number, bias: Number, *options: Any) -> 
     dilation = for_each_axis(name, "dilation", dilation, axes)
     grid = Grid(size, stride, dilation, _padding(name, padding, size, stride, dilation))
     grid.check(name, x.shape[2:])
+    if x.dtype.kind != "f":  # bytes beside float32 filters stay as narrow as NumPy keeps them
+        x = as_float(astype(x, np.result_type(x.dtype, weight.dtype)))
     if bias is None:
         out = conv_op(x, weight, grid=grid, groups=groups)
     elif shape_of(bias := as_operand(bias, name)) == (outputs,):

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..operands import Number, Shape, as_operand, shape_of
-from .elementwise import as_float
 from .indexing import Key, assemble, getitem
 from .shapes import reshape_op, transpose_op
 from .sliding import overlap_add, positions, windows
@@ -39,6 +38,17 @@ class Grid(NamedTuple):
     stride: Shape
     dilation: Shape
     padding: tuple[tuple[int, int], ...]  # before and after
+
+    def __repr__(self) -> str:
+        """As pictures and formulas show it, without the options that do nothing."""
+        options = {"stride": (self.stride, 1), "dilation": (self.dilation, 1)}
+        options["padding"] = sum(self.padding, ()), 0
+        shown = [
+            f"{name} {numbers[0] if len(set(numbers)) == 1 else numbers}"
+            for name, (numbers, idle) in options.items()
+            if set(numbers) != {idle}
+        ]
+        return ", ".join(["×".join(map(str, self.size)), *shown])
 
     def padded(self, lengths: Shape) -> Shape:
         return tuple(n + sum(ends) for n, ends in zip(lengths, self.padding, strict=True))
@@ -93,8 +103,8 @@ class Grid(NamedTuple):
 
 
 def as_images(name: str, x: Number, axes: int) -> tuple[Number, bool]:
-    """x as a batch of floats, and whether it was a batch."""
-    x = as_float(as_operand(x, name))
+    """x as a batch, and whether it was a batch."""
+    x = as_operand(x, name)
     if len(shape_of(x)) not in (axes + 1, axes + 2):
         one = "channels, " + ("length" if axes == 1 else "height, width")
         raise ValueError(

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..op import Op
 from ..operands import Number, Shape, dtype_of
-from .elementwise import astype, where
+from .elementwise import as_float, astype, where
 from .grid import Grid, Sizes, as_images, batch_first, batch_last, for_each_axis
 from .logic import matches
 from .reductions import max_op, sum_op
@@ -81,7 +81,9 @@ def max_pool2d(
     """The largest entry of each window. Ties split the gradient evenly."""
     x, batched = as_images("max_pool2d", input, 2)
     options = kernel_size, stride, padding, dilation
-    out = max_pool_op(x, grid=_pooling_grid("max_pool2d", x.shape[2:], ceil_mode, *options))
+    out = max_pool_op(
+        as_float(x), grid=_pooling_grid("max_pool2d", x.shape[2:], ceil_mode, *options)
+    )
     return out if batched else reshape(out, out.shape[1:])
 
 
@@ -97,6 +99,7 @@ def avg_pool2d(
     """The mean of each window. The zeros of the padding count, unless told otherwise."""
     x, batched = as_images("avg_pool2d", input, 2)
     grid = _pooling_grid("avg_pool2d", x.shape[2:], ceil_mode, kernel_size, stride, padding, 1)
+    x = as_float(x)
     count: Number = math.prod(grid.size)
     if divisor_override is not None:
         (count,) = for_each_axis("avg_pool2d", "divisor_override", divisor_override, 1)

@@ -86,9 +86,23 @@ def test_input_as_people_hold_it():
     assert_array_equal(ag.conv1d([[1, 2, 4]], [[[-1, 1]]], [10]), [[11, 12]])
     pixels = np.full((1, 2, 2), 200, np.uint8)
     assert ag.conv2d(pixels, pixels[None]).item() == 160_000
+    assert ag.conv2d(pixels, np.ones((1, 1, 2, 2), np.float32)).dtype == np.float32
     assert ag.avg_pool2d(pixels, np.int64(2)).item() == 200
     x = np.arange(48.0).reshape(4, 6, 2)[::-1].transpose(2, 0, 1)
     assert_array_equal(ag.max_pool2d(x, [2, 3]), x[:, ::2, 2::3])
+
+
+def test_a_convolution_is_one_step_that_names_its_options():
+    out = ag.conv2d(ag.Tensor(X, label="x"), ag.Tensor(W, label="w"), stride=(1, 2), padding=1)
+    assert "conv(x, w, grid 3×3, stride (1, 2), padding 1" in ag.explain(out.sum()).text
+
+
+def test_per_sample_gradients(wrap):
+    gradient = ag.grad(lambda w, x: ag.max_pool2d(ag.conv2d(x, w, padding=1) ** 2, 3, 2).sum())
+    rng = np.random.default_rng(0)
+    w, images = rng.normal(size=W.shape), rng.normal(size=X.shape)
+    together = wrap(ag.vmap(gradient, in_axes=(None, 0)))(w, images)
+    assert_allclose(together, [gradient(w, x) for x in images], rtol=1e-11)
 
 
 def test_a_result_is_an_array_of_its_own():
