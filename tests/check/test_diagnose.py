@@ -16,7 +16,7 @@ def test_the_subtraction_loses_the_digits_not_the_log(z):
     report = ag.diagnose(-ag.log(difference))
     assert report.node is difference and report.kind == "digits" and not report
     assert report.operands[0] == 1 and 0.99999 < report.operands[1] < 1
-    assert "binary_cross_entropy_with_logits" in str(report) and "\n" not in str(report)
+    assert "use `ag.log_sigmoid(-z)`" in str(report) and "\n" not in str(report)
     assert report.draw().source != ag.draw(report._root).source
     assert not z.grad
 
@@ -60,6 +60,23 @@ def test_each_textbook_form_is_named(name, args):
     report = ag.diagnose(getattr(composed, name)(Tensor(args[0]), *args[1:], stable=False))
     assert not report and f"`ag.{name}(" in str(report), report
     assert ag.diagnose(getattr(fused, name)(Tensor(args[0]), *args[1:]))
+
+
+def test_the_advice_has_the_right_sign_axis_and_names():
+    z = Tensor([800.0, 0.0], label="scores")
+    report = str(ag.diagnose(ag.log(ag.softmax(z))[1]))
+    assert report.endswith("for `log(softmax(scores))`, use `ag.log_softmax(scores)`.")
+    report = str(ag.diagnose(ag.log(ag.softmax(z)[1])))
+    assert report.endswith("for `-log(softmax(scores)[1])`, use `ag.cross_entropy(scores, 1)`.")
+    e = ag.exp(Tensor([[800.0, 0.0], [0.0, 0.0]]))
+    assert "`ag.softmax(z, axis=0)`" in str(ag.diagnose(e / e.sum(0)))
+    assert "spells out" not in str(ag.diagnose(e / e.sum(1)))  # each column over a row's sum
+    assert "`ag.fuse`" in str(ag.diagnose(ag.log(1 - ag.tanh(Value(30.0)) ** 2)))
+
+
+def test_no_advice_is_given_for_a_form_that_is_not_at_fault():
+    x = Value(-1.0)
+    assert "spells out" not in str(ag.diagnose(1 / (1 + (-x.log()).exp())))
 
 
 def test_forms_written_by_hand_in_scalars_are_named():
