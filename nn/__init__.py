@@ -1,11 +1,12 @@
 """Layers, losses and optimisers, with PyTorch's names."""
 
 from . import _engine, optim, scalar, utils  # noqa: F401 (_engine goes first: it finds autograd)
-from .activations import LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
-from .containers import ModuleList, Sequential
+from .activations import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Tanh
+from .containers import ModuleDict, ModuleList, Sequential
+from .convolution import AvgPool2d, Conv1d, Conv2d, MaxPool2d
 from .files import load, save
 from .history import History
-from .layers import Dropout, Embedding, Flatten, Linear
+from .layers import Dropout, Embedding, Flatten, Identity, Linear
 from .losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -16,15 +17,19 @@ from .losses import (
     NLLLoss,
 )
 from .module import Module, Parameter
-from .normalization import BatchNorm1d, LayerNorm
-from .seeding import manual_seed
+from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm
+from .seeding import get_rng_state, manual_seed, set_rng_state
 from .stepping import NotFiniteError
 from .training import fit, last_history
 
 __all__ = [
-    "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "CrossEntropyLoss", "Dropout", "Embedding",
-    "Flatten", "History", "L1Loss", "LayerNorm", "Linear", "LogSoftmax", "MSELoss", "Module",
-    "ModuleList", "MultiMarginLoss", "NLLLoss", "NotFiniteError", "Parameter", "ReLU",
-    "Sequential", "Sigmoid", "Softmax", "Tanh", "fit", "last_history", "load", "manual_seed",
-    "optim", "save", "scalar", "utils",
+    "GELU", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d", "Conv1d",
+    "Conv2d", "CrossEntropyLoss", "Dropout", "Embedding", "Flatten", "History", "Identity",
+    "L1Loss", "LayerNorm", "LeakyReLU", "Linear", "LogSoftmax", "MSELoss", "MaxPool2d", "Module",
+    "ModuleDict", "ModuleList", "MultiMarginLoss", "NLLLoss", "NotFiniteError", "Parameter",
+    "RMSNorm", "ReLU", "Sequential", "SiLU", "Sigmoid", "Softmax", "Tanh", "fit", "get_rng_state",
+    "last_history", "load", "manual_seed", "optim", "save", "scalar", "set_rng_state", "utils",
 ]  # fmt: skip
+
+if __name__ == "glassgrad.nn":  # in a clone that is not installed; the module below says why
+    __import__("glassgrad.distribution.glassgrad")

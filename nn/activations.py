@@ -20,6 +20,53 @@ class ReLU(Module):
         return ag.relu(x)
 
 
+class LeakyReLU(Module):
+    """A rectifier that lets a little through below 0. `inplace` is accepted and has no effect."""
+
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        super().__init__()
+        refuse_data(type(self), negative_slope)
+        self.negative_slope = float(negative_slope)
+
+    def forward(self, x: Number) -> Number:
+        """x where it is positive, and negative_slope * x elsewhere."""
+        x = floats(x, "LeakyReLU")
+        return ag.where(x > 0, x, self.negative_slope * x)
+
+    def extra_repr(self) -> str:
+        return f"negative_slope={self.negative_slope}"
+
+
+class SiLU(Module):
+    """A smooth rectifier, also called swish. `inplace` is accepted and has no effect."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__()
+        refuse_data(type(self), inplace)
+
+    def forward(self, x: Number) -> Number:
+        """x σ(x)."""
+        return ag.silu(x)
+
+
+class GELU(Module):
+    """The smooth rectifier of transformers. With `approximate="tanh"`, GPT-2's form of it."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        refuse_data(type(self), approximate)
+        if approximate not in ("none", "tanh"):
+            raise ValueError(f"GELU: approximate must be 'none' or 'tanh', got {approximate!r}")
+        self.approximate = approximate
+
+    def forward(self, x: Number) -> Number:
+        """x Φ(x), where Φ is the normal distribution function."""
+        return ag.gelu(x, self.approximate)
+
+    def extra_repr(self) -> str:
+        return f"approximate={self.approximate!r}"
+
+
 class _WithoutSettings(Module):
     def __init__(self, *mistaken: Never) -> None:
         super().__init__()

@@ -1,15 +1,27 @@
-"""Modules that hold other modules in order."""
+"""Modules that hold other modules, in order or by name."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .inputs import Number
 from .module import Module
 
 
-class ModuleList(Module):
+class _Container(Module):
+    def __len__(self) -> int:
+        return len(self._children())
+
+    def _put(self, name: str, module: Module) -> None:
+        if not isinstance(module, Module):
+            raise TypeError(
+                f"{type(self).__name__}: item {name} is {module!r}, not a module such as nn.ReLU()"
+            )
+        setattr(self, name, module)
+
+
+class ModuleList(_Container):
     """A list of modules that is itself a module. Its children are named "0", "1" and so on."""
 
     def __init__(self, modules: Iterable[Module] = ()) -> None:
@@ -33,9 +45,6 @@ class ModuleList(Module):
     def __iter__(self) -> Iterator[Module]:
         return iter([module for _, module in self._children()])
 
-    def __len__(self) -> int:
-        return len(self._children())
-
     def __getitem__(self, position: int | slice) -> Any:
         if isinstance(position, slice):
             return self._part(dict(self._children()[position]))
@@ -46,13 +55,6 @@ class ModuleList(Module):
 
     def _part(self, modules: Mapping[str, Module]) -> ModuleList:
         return ModuleList(modules.values())
-
-    def _put(self, name: str, module: Module) -> None:
-        if not isinstance(module, Module):
-            raise TypeError(
-                f"{type(self).__name__}: item {name} is {module!r}, not a module such as nn.ReLU()"
-            )
-        setattr(self, name, module)
 
 
 class Sequential(ModuleList):
@@ -77,3 +79,68 @@ class Sequential(ModuleList):
 
     def _part(self, modules: Mapping[str, Module]) -> Sequential:
         return Sequential(modules)
+
+
+class ModuleDict(_Container):
+    """A dict of modules that is itself a module. `parts["head"]` is also `parts.head`."""
+
+    def __init__(
+        self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
+    ) -> None:
+        super().__init__()
+        self.update(modules or {})
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        """Add or replace modules, given as a dict or as pairs."""
+        for key, module in dict(modules).items():
+            self[key] = module
+
+    def keys(self) -> list[str]:
+        """The names, in the order in which they were added."""
+        return [key for key, _ in self._children()]
+
+    def values(self) -> list[Module]:
+        """The modules."""
+        return [module for _, module in self._children()]
+
+    def items(self) -> list[tuple[str, Module]]:
+        """Each name with its module."""
+        return self._children()
+
+    def pop(self, key: str) -> Any:
+        """Remove a module, and return it."""
+        module = self[key]
+        delattr(self, key)
+        return module
+
+    def clear(self) -> None:
+        """Remove all the modules."""
+        for key in self:
+            del self[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __contains__(self, key: Any) -> bool:
+        return isinstance(vars(self).get(key), Module)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        if not isinstance(key, str):
+            raise TypeError(f"ModuleDict: a key must be a string, got {key!r}")
+        if not key or "." in key:  # dots join the names in a state dict
+            raise KeyError(f"ModuleDict: a key cannot be empty or hold a dot, got {key!r}")
+        if key not in self and hasattr(self, key):
+            raise KeyError(f"ModuleDict: the key {key!r} would hide the attribute of that name")
+        self._put(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, key: str) -> Any: ...

@@ -33,12 +33,12 @@ def ndim_of(x: Any) -> int:
     return getattr(x, "ndim", 0)
 
 
-def count(n: Any, name: str) -> int:
-    """A size or a number of repeats: a whole number, 1 or more."""
+def count(n: Any, name: str, least: int = 1) -> int:
+    """A size or a number of repeats: a whole number, `least` or more."""
     if not hasattr(n, "__index__"):
         raise TypeError(f"{name} must be a whole number, got {n!r}")
-    if n < 1:
-        raise ValueError(f"{name} must be at least 1, got {n}")
+    if n < least:
+        raise ValueError(f"{name} must be at least {least}, got {n}")
     return operator.index(n)
 
 

@@ -1,4 +1,4 @@
-"""Linear, Embedding, Dropout and Flatten."""
+"""Linear, Embedding, Dropout, Flatten and Identity."""
 
 import math
 from typing import Any
@@ -142,3 +142,14 @@ class Flatten(Module):
 
     def extra_repr(self) -> str:
         return f"start_dim={self.start_dim}, end_dim={self.end_dim}"
+
+
+class Identity(Module):
+    """Holds the place of a layer that is left out. It takes that layer's arguments, unused."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, x: Number) -> Number:
+        """x itself."""
+        return x

@@ -1,8 +1,8 @@
-"""Layers that standardise their input: (x - mean) / √(variance + eps) * weight + bias."""
+"""Layers that bring their input to unit size, then scale it by a weight and shift it by a bias."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,7 +18,33 @@ def _checked_eps(eps: float, name: str) -> float:
     return float(eps)
 
 
-class LayerNorm(Module):
+class _OverLastAxes(Module):
+    eps: Any
+
+    def __init__(
+        self, normalized_shape: int | Sequence[int], elementwise_affine: bool, dtype: Any
+    ) -> None:
+        super().__init__()
+        what = f"{type(self).__name__}: normalized_shape"
+        self.normalized_shape = tuple(count(n, what) for n in np.ravel(normalized_shape))
+        self.elementwise_affine = elementwise_affine
+        ones = Parameter(np.ones(self.normalized_shape), dtype=dtype)
+        self.weight = ones if elementwise_affine else None
+
+    def _input_and_axes(self, x: Number) -> tuple[Number, tuple[int, ...]]:
+        name, shape = type(self).__name__, self.normalized_shape
+        x = floats(x, name, None if self.weight is None else self.weight.dtype)
+        if shape_of(x)[-len(shape) :] != shape:
+            raise ValueError(f"{name}: expected a shape that ends in {shape}, got {shape_of(x)}")
+        return x, tuple(range(-len(shape), 0))
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.normalized_shape}, eps={self.eps}, elementwise_affine={self.elementwise_affine}"
+        )
+
+
+class LayerNorm(_OverLastAxes):
     """Standardises each sample over its last axes, whose lengths are `normalized_shape`."""
 
     def __init__(
@@ -30,39 +56,48 @@ class LayerNorm(Module):
         *,
         dtype: Any = None,
     ) -> None:
-        super().__init__()
-        shape = tuple(count(n, "LayerNorm: normalized_shape") for n in np.ravel(normalized_shape))
-        self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+        super().__init__(normalized_shape, elementwise_affine, dtype)
         self.eps = _checked_eps(eps, "LayerNorm")
-        ones, zeros = (Parameter(np.full(shape, start), dtype=dtype) for start in (1.0, 0.0))
-        self.weight = ones if elementwise_affine else None
+        zeros = Parameter(np.zeros(self.normalized_shape), dtype=dtype)
         self.bias = zeros if elementwise_affine and bias else None
 
     def forward(self, x: Number) -> Number:
         """(..., *normalized_shape) to the same shape."""
-        x = floats(x, "LayerNorm", None if self.weight is None else self.weight.dtype)
-        axes = tuple(range(-len(self.normalized_shape), 0))
-        if shape_of(x)[-len(axes) :] != self.normalized_shape:
-            raise ValueError(
-                f"LayerNorm: expected a shape that ends in {self.normalized_shape}, "
-                f"got {shape_of(x)}"
-            )
-        y = ag.standardize(x, axes, self.eps)
-        y = y if self.weight is None else y * self.weight
-        return y if self.bias is None else y + self.bias
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.normalized_shape}, eps={self.eps}, elementwise_affine={self.elementwise_affine}"
-        )
+        x, axes = self._input_and_axes(x)
+        return ag.layer_norm(x, self.weight, self.bias, axis=axes, eps=self.eps)
 
 
-class BatchNorm1d(Module):
+class RMSNorm(_OverLastAxes):
+    """Divides each sample by its root mean square over its last axes. There is no bias.
+
+    With `eps=None`, eps is the precision of the input's type: 1.2e-7 for float32.
+    """
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        *,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(normalized_shape, elementwise_affine, dtype)
+        self.eps = None if eps is None else _checked_eps(eps, "RMSNorm")
+
+    def forward(self, x: Number) -> Number:
+        """(..., *normalized_shape) to the same shape."""
+        x, axes = self._input_and_axes(x)
+        eps = float(np.finfo(x.dtype).eps) if self.eps is None else self.eps
+        return ag.rms_norm(x, self.weight, axis=axes, eps=eps)
+
+
+class BatchNorm(Module):
     """Standardises each feature over the batch; in evaluation mode, by running averages.
 
     Each batch moves the averages by the fraction `momentum`. With None, all batches count alike.
     """
 
+    _layouts: ClassVar[dict[int, str]]  # for each number of axes that it takes, their names
     running_mean: Number
     running_var: Number
     num_batches_tracked: Number
@@ -78,67 +113,66 @@ class BatchNorm1d(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        self.num_features = count(num_features, "BatchNorm1d: num_features")
-        self.eps, self.momentum = _checked_eps(eps, "BatchNorm1d"), momentum
+        name = type(self).__name__
+        self.num_features = count(num_features, f"{name}: num_features")
+        self.eps, self.momentum = _checked_eps(eps, name), momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         ones, zeros = (Parameter(np.full(num_features, start), dtype=dtype) for start in (1.0, 0.0))
         self.weight = ones if affine else None
         self.bias = zeros if affine else None
-        for name, start in {
+        for buffer, start in {
             "running_mean": zeros,
             "running_var": ones,
             "num_batches_tracked": np.int64(0),
         }.items():
-            self.register_buffer(name, start if track_running_stats else None)
+            self.register_buffer(buffer, start if track_running_stats else None)
 
     def forward(self, x: Number) -> Number:
-        """(N, num_features) or (N, num_features, L) to the same shape."""
-        state = self.running_mean if self.weight is None else self.weight
-        x = floats(x, "BatchNorm1d", None if state is None else state.dtype)
-        shape, features = shape_of(x), self.num_features
-        if len(shape) not in (2, 3) or shape[1] != features:
-            raise ValueError(
-                f"BatchNorm1d: expected shape (N, {features}) or (N, {features}, L), got {shape}"
-            )
-        if len(shape) == 2:
-            return self._on_rows(x)
-        rows = x.swapaxes(1, 2).reshape(-1, features)  # each of the L positions is a sample
-        return self._on_rows(rows).reshape(shape[0], shape[2], features).swapaxes(1, 2)
-
-    def _on_rows(self, rows: Number) -> Number:
+        """(N, num_features, ...) to the same shape. Each position counts as a sample."""
+        name, state = type(self).__name__, self.running_mean if self.weight is None else self.weight
+        x = floats(x, name, None if state is None else state.dtype)
+        shape = shape_of(x)
+        if len(shape) not in self._layouts or shape[1] != self.num_features:
+            layouts = " or ".join(self._layouts.values()).replace("C", str(self.num_features))
+            raise ValueError(f"{name}: expected shape {layouts}, got {shape}")
         by_batch = self.training or self.running_mean is None
-        y = self._by_batch(rows) if by_batch else self._by_running_averages(rows)
-        return y if self.weight is None else y * self.weight + self.bias
+        return self._by_batch(x) if by_batch else self._by_running_averages(x)
 
-    def _by_batch(self, rows: Number) -> Number:
-        if len(rows) < 2:
+    def _by_batch(self, x: Number) -> Number:
+        if x.size < 2 * self.num_features:
             raise ValueError(
-                "BatchNorm1d: batch statistics need more than one row, got shape "
-                f"{rows.shape}. To predict, call model.eval() first"
+                f"{type(self).__name__}: batch statistics need more than one row, got shape "
+                f"{x.shape}. To predict, call model.eval() first"
             )
         if self.training and self.track_running_stats:
             self.num_batches_tracked.data += 1
             if self.momentum != 0:
-                self._track(rows.detach().data if isinstance(rows, ag.Tensor) else rows)
-        return ag.standardize(rows, 0, self.eps)
+                self._track(x.detach().data if isinstance(x, ag.Tensor) else x)
+        return ag.batch_norm(x, self.weight, self.bias, eps=self.eps)
 
-    def _by_running_averages(self, rows: Number) -> Number:
+    def _by_running_averages(self, x: Number) -> Number:
         if (self.running_var == math.inf).any():  # every output would be 0
             raise OverflowError(
-                f"BatchNorm1d: running_var has overflowed {self.running_var.dtype}. "
+                f"{type(self).__name__}: running_var has overflowed {self.running_var.dtype}. "
                 "Train on inputs that are scaled down"
             )
-        return (rows - self.running_mean) / ag.sqrt(self.running_var + self.eps)
+
+        def on_axis_1(vector: Number) -> Number:
+            return vector if x.ndim == 2 else vector.reshape(-1, *[1] * (x.ndim - 2))
+
+        y = (x - on_axis_1(self.running_mean)) / on_axis_1(ag.sqrt(self.running_var + self.eps))
+        return y if self.weight is None else y * on_axis_1(self.weight) + on_axis_1(self.bias)
 
     @np.errstate(all="ignore")
-    def _track(self, rows: Number) -> None:
+    def _track(self, x: Number) -> None:
         share = 1 / self.num_batches_tracked.data if self.momentum is None else self.momentum
         running_mean, running_var = self.running_mean.data, self.running_var.data
-        # Measured from the first row, the mean of a constant feature is exact.
-        offsets = rows - rows[:1]
-        shift = ag.mean(offsets, 0, keepdims=True)
-        mean, squares = (rows[:1] + shift)[0], (offsets - shift) ** 2
-        variance = ag.sum(squares, 0) / (len(rows) - 1)
+        # Measured from the first sample, the mean of a constant feature is exact.
+        axes, first = (0, *range(2, x.ndim)), x[:1, :, *[slice(1)] * (x.ndim - 2)]
+        offsets = x - first
+        shift = ag.mean(offsets, axes, keepdims=True)
+        mean, squares = (first + shift).reshape(-1), (offsets - shift) ** 2
+        variance = ag.sum(squares, axes) / (x.size // self.num_features - 1)
         self.running_var.data = (1 - share) * running_var + share * variance
         # A share of a small gap would be rounded away, and leave the average short of a constant
         # feature for ever. So it may always move by one step of its last digit.
@@ -151,3 +185,15 @@ class BatchNorm1d(Module):
             f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, "
             f"affine={self.affine}, track_running_stats={self.track_running_stats}"
         )
+
+
+class BatchNorm1d(BatchNorm):
+    """Batch norm for rows (N, C) or sequences (N, C, L). After `eval()`, by running averages."""
+
+    _layouts: ClassVar = {2: "(N, C)", 3: "(N, C, L)"}
+
+
+class BatchNorm2d(BatchNorm):
+    """Batch norm for images (N, C, H, W). After `eval()`, by running averages."""
+
+    _layouts: ClassVar = {4: "(N, C, H, W)"}

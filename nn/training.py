@@ -12,7 +12,7 @@ from .history import History
 from .inputs import count
 from .interrupts import interrupts_held
 from .module import Module
-from .normalization import BatchNorm1d
+from .normalization import BatchNorm
 from .objective import LossFunction, Objective
 from .optim import Adam, Optimizer
 from .pairing import require_paired
@@ -73,7 +73,7 @@ def fit(
         held_out = validation_pair(validation, x, y)
         check_rows(model, loss, held_out, "validation")
     _require_same_curves(history, _validate(model, objective, held_out))
-    needs_two_rows = any(isinstance(module, BatchNorm1d) for module in model.modules())
+    needs_two_rows = any(isinstance(module, BatchNorm) for module in model.modules())
     slices = batches(len(train.x), batch_size, smallest=2 if needs_two_rows else 1)
     require_paired(optimizer, model, loss, train, slices)
 

@@ -75,10 +75,36 @@ def test_missing_files_and_folders_are_named(tmp_path):
         nn.save({}, tmp_path)
 
 
-def test_a_checkpoint_of_several_dicts_is_refused(tmp_path):
-    with pytest.raises(TypeError, match="'model' holds a dict"):
-        nn.save({"model": nn.Linear(2, 2).state_dict(), "epoch": 3}, tmp_path / "w")
+def test_a_checkpoint_of_several_dicts_comes_back_as_it_was(tmp_path):
+    checkpoint = {
+        "model": nn.Linear(2, 2).state_dict(),
+        "no weights": nn.ReLU().state_dict(),
+        "a/b": {"c.d": {"é": [1.5, 2.5]}},
+        "epoch": 3,
+    }
+    nn.save(checkpoint, tmp_path / "w")
+    loaded = nn.load(tmp_path / "w")
+    assert_equal(loaded, checkpoint)
+    assert list(range(loaded["epoch"], 5)) == [3, 4]
+    nn.save({"a/b": 1.0}, tmp_path / "w")
+    assert_equal(nn.load(tmp_path / "w"), {"a/b": 1.0})
+
+
+def test_a_checkpoint_that_a_file_cannot_hold_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="two arrays would have the name 'a/b'"):
+        nn.save({"a": {"b": 1}, "a/b": 2}, tmp_path / "w")
+    with pytest.raises(TypeError, match=r"'config/name'.*strings"):
+        nn.save({"config": {"name": "small"}}, tmp_path / "w")
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("layout", ["{", "[]", '{"a": "absent"}', '{"a": 1}', '"w"'])
+def test_a_checkpoint_whose_list_of_arrays_is_damaged_is_refused(tmp_path, layout):
+    from safetensors.numpy import save_file
+
+    save_file({"w": np.ones(2)}, tmp_path / "w", {"glassgrad.layout": layout})
+    with pytest.raises(ValueError, match="do not match its list"):
+        nn.load(tmp_path / "w")
 
 
 @pytest.mark.parametrize(("name", "error"), [("__metadata__", ValueError), (0, TypeError)])

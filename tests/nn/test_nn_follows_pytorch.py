@@ -91,6 +91,13 @@ LAYERS = {
     "ReLU": lambda lib: lib.ReLU(),
     "Tanh": lambda lib: lib.Tanh(),
     "Sigmoid": lambda lib: lib.Sigmoid(),
+    "LeakyReLU": lambda lib: lib.LeakyReLU(0.2),
+    "SiLU": lambda lib: lib.SiLU(),
+    "GELU": lambda lib: lib.GELU(),
+    "GELU by tanh": lambda lib: lib.GELU("tanh"),
+    "Identity": lambda lib: lib.Identity(6, eps=0.1),
+    "RMSNorm": lambda lib: lib.RMSNorm(6),
+    "RMSNorm, fixed": lambda lib: lib.RMSNorm([6], 0.1, False),
     "Softmax": lambda lib: lib.Softmax(dim=1),
     "Softmax over the batch": lambda lib: lib.Softmax(dim=0),
     "LogSoftmax": lambda lib: lib.LogSoftmax(dim=-1),
@@ -127,6 +134,40 @@ def test_layer_on_sequences(run, name):
         return lib.Sequential(*SEQUENCE_LAYERS[name](lib), lib.Flatten(), lib.Linear(10, 3))
 
     follow(run, model, lambda lib: lib.CrossEntropyLoss(), integers(7, 2), integers(3))
+
+
+# Each takes signals (2, 7) or images (2, 5, 4).
+WINDOW_LAYERS = {
+    "Conv1d": lambda lib: [lib.Conv1d(2, 4, 3, 2, 1, bias=False), lib.BatchNorm1d(4)],
+    "Conv1d, circular": lambda lib: [lib.Conv1d(2, 2, 4, padding="same", padding_mode="circular")],
+    "Conv2d": lambda lib: [lib.Conv2d(2, 4, (3, 2), (2, 1), (1, 0), (1, 2), 2)],
+    "reflect": lambda lib: [lib.Conv2d(2, 2, 3, padding=(2, 1), padding_mode="reflect")],
+    "replicate": lambda lib: [lib.Conv2d(2, 2, 3, 2, 1, padding_mode="replicate")],
+    "MaxPool2d": lambda lib: [lib.Conv2d(2, 3, 1), lib.MaxPool2d(2, ceil_mode=True)],
+    "MaxPool2d, dilated": lambda lib: [lib.Conv2d(2, 3, 1), lib.MaxPool2d(2, 1, 1, (2, 1))],
+    "AvgPool2d": lambda lib: [lib.Conv2d(2, 3, 1), lib.AvgPool2d(3, 2, 1, True, False)],
+    "AvgPool2d, summing": lambda lib: [lib.Conv2d(2, 3, 1), lib.AvgPool2d(2, divisor_override=1)],
+    "BatchNorm2d": lambda lib: [lib.Conv2d(2, 3, 3, padding="same"), lib.BatchNorm2d(3)],
+    "BatchNorm2d, fixed": lambda lib: [lib.BatchNorm2d(2, 0.1, None, False), lib.RMSNorm((5, 4))],
+}
+
+
+@pytest.mark.parametrize("name", WINDOW_LAYERS)
+def test_layer_on_signals_and_images(run, name):
+    shape = (2, 7) if name.startswith("Conv1d") else (2, 5, 4)
+    width = nn.Sequential(*WINDOW_LAYERS[name](nn))(np.ones((1, *shape))).size
+
+    def model(lib):
+        return lib.Sequential(*WINDOW_LAYERS[name](lib), lib.Flatten(), lib.Linear(width, 3))
+
+    follow(run, model, lambda lib: lib.CrossEntropyLoss(), normal(*shape), integers(3))
+
+
+def test_filters_start_in_pytorchs_range():
+    ours, theirs = (lib.Conv2d(6, 600, (3, 2), groups=2).state_dict() for lib in (nn, torch.nn))
+    for key, array in theirs.items():
+        quantiles = [np.quantile(x, [0, 0.25, 0.75, 1]) for x in (ours[key], array.numpy())]
+        assert_allclose(*quantiles, atol=0.025)
 
 
 def test_dropout_given_the_same_masks(run):
@@ -254,6 +295,25 @@ def test_optimizer(run, name, options):
     follow(run, mlp, lambda lib: lib.CrossEntropyLoss(), normal(4), integers(3), optimizer)
 
 
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [
+        ("SGD", {"momentum": 0.9, "nesterov": True, "weight_decay": 0}),
+        ("Adam", {"lr": 0.003, "betas": (0.5, 0.6), "amsgrad": True, "eps": 1e-3}),
+        ("AdamW", {"lr": 1e-4, "weight_decay": 0.0, "maximize": True}),
+    ],
+)
+def test_parameter_groups(run, name, own):
+    def optimizer(optim, parameters):
+        a, b, c, d = parameters
+        groups = [{"params": iter([a, c]), "name": "weights"}, {"params": b, **own}]
+        made = getattr(optim, name)(groups, lr=0.02, weight_decay=0.1)
+        made.add_param_group({"params": [d], "lr": 0.05})
+        return made
+
+    follow(run, mlp, lambda lib: lib.CrossEntropyLoss(), normal(4), integers(3), optimizer)
+
+
 @pytest.mark.parametrize(("name", "options"), OPTIMIZERS)
 def test_optimizer_on_values_with_clipping_and_a_schedule(run, name, options):
     def path(optim, utils, a, b, wrap):
@@ -300,6 +360,10 @@ def test_repr_is_pytorchs():
         return lib.Sequential(lib.Embedding(5, 2, 0), lib.Flatten(), lib.ReLU(), inner)
 
     assert repr(model(nn)) == repr(model(torch.nn))
+    for name in ("LeakyReLU", "SiLU", "GELU by tanh", "Identity", "RMSNorm"):
+        assert repr(LAYERS[name](nn)) == repr(LAYERS[name](torch.nn))
+    for name in ("Conv2d", "reflect", "Conv1d, circular", "MaxPool2d", "AvgPool2d"):
+        assert repr(WINDOW_LAYERS[name](nn)) == repr(WINDOW_LAYERS[name](torch.nn))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -313,6 +377,7 @@ def test_weights_go_to_pytorch_and_back_through_a_file(tmp_path, dtype):
             lib.BatchNorm1d(6, dtype=dtype),
             lib.Linear(6, 4, dtype=dtype),
             lib.LayerNorm(4, dtype=dtype),
+            lib.RMSNorm(4, dtype=dtype),
         )
 
     rng = np.random.default_rng(0)

@@ -218,7 +218,28 @@ def test_a_new_learning_rate_is_followed_without_tracing_again(run, jit):
         (lambda w: nn.optim.SGD([]), ValueError, "empty"),
         (lambda w: nn.optim.SGD([w.data]), TypeError, "ndarray"),
         (lambda w: nn.optim.SGD([w * 0.1]), ValueError, "not a leaf"),
-        (lambda w: nn.optim.SGD([{"params": [w]}]), TypeError, "parameter groups"),
+        (lambda w: nn.Conv2d(3, 4, 3, groups=2), ValueError, "divide into 2 groups"),
+        (lambda w: nn.Conv2d(1, 1, (3, 3, 3)), TypeError, "one for each of 2 axes"),
+        (lambda w: nn.Conv1d(1, 1, 2.5), TypeError, "kernel_size must be a whole number"),
+        (lambda w: nn.Conv1d(1, 1, 3, padding=-1), ValueError, "padding must be at least 0"),
+        (lambda w: nn.Conv1d(1, 1, 3, padding="full"), ValueError, "'same', 'valid'"),
+        (lambda w: nn.Conv2d(1, 1, 3, 2, "same"), ValueError, "stride of 1"),
+        (lambda w: nn.Conv2d(1, 1, 3, padding_mode="edge"), ValueError, "replicate"),
+        (lambda w: nn.Conv2d(1, 1, 1, padding_mode="reflect")(w), ValueError, "height, width"),
+        (lambda w: nn.MaxPool2d(w), TypeError, "kernel_size must be a whole number"),
+        (lambda w: nn.MaxPool2d(2, return_indices=True), ValueError, "return_indices"),
+        (lambda w: nn.AvgPool2d(2, 0), ValueError, "stride must be at least 1"),
+        (lambda w: nn.BatchNorm2d(2)(w[None]), ValueError, r"\(N, 2, H, W\), got \(1, 2\)"),
+        (lambda w: nn.BatchNorm2d(2)(w.reshape(1, 2, 1, 1)), ValueError, "more than one row"),
+        (lambda w: nn.RMSNorm(3)(w), ValueError, r"RMSNorm: expected a shape that ends in \(3,"),
+        (lambda w: nn.GELU("fast"), ValueError, "'none' or 'tanh'"),
+        (lambda w: nn.GELU(w), TypeError, "is a module"),
+        (lambda w: nn.SiLU(w), TypeError, "is a module"),
+        (lambda w: nn.LeakyReLU(w), TypeError, "is a module"),
+        (lambda w: nn.ModuleDict({"a": w}), TypeError, "not a module"),
+        (lambda w: nn.ModuleDict({0: nn.ReLU()}), TypeError, "must be a string"),
+        (lambda w: nn.ModuleDict({"a.b": nn.ReLU()}), KeyError, "dot"),
+        (lambda w: nn.ModuleDict({"train": nn.ReLU()}), KeyError, "would hide"),
         (lambda w: nn.optim.SGD([w], lr=-1), ValueError, "lr must be 0 or more"),
         (lambda w: nn.optim.SGD([w], nesterov=True), ValueError, "needs a momentum"),
         (lambda w: nn.optim.Adam([w], betas=(0.9, 1)), ValueError, "betas"),
@@ -244,3 +265,28 @@ def test_a_class_that_is_called_on_data_says_to_make_a_module_first(x):
 def test_an_optimiser_that_is_given_the_method_for_its_result():
     with pytest.raises(TypeError, match=r"model.parameters\(\)"):
         nn.optim.SGD(nn.Linear(1, 1).parameters)
+
+
+def test_a_module_dict_is_a_dict_and_a_module(run):
+    a, b = nn.Linear(2, 2), nn.Tanh()
+    parts = nn.ModuleDict([("z", a), ("act", nn.ReLU())])
+    parts.update(nn.ModuleDict({"again": a}))
+
+    @run
+    def through(x):
+        for name in parts:
+            x = parts[name](x)
+        return x
+
+    x = np.array([1.0, -2.0])
+    through(x)
+    parts["act"] = b
+    assert_allclose(through(x).data, a(b(a(x))).data)
+    assert parts.items() == [("z", a), ("act", b), ("again", a)] and parts.z is a
+    assert list(parts.state_dict()) == ["z.weight", "z.bias", "again.weight", "again.bias"]
+    assert "act" in parts and "training" not in parts
+    with pytest.raises(KeyError, match="training"):
+        parts["training"]
+    assert parts.pop("act") is b and parts.values() == [a, a]
+    parts.clear()
+    assert not parts and not parts.parameters()
