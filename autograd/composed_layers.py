@@ -9,7 +9,7 @@ import math
 from .losses import layer_inputs
 from .losses.logits import composed
 from .operands import Data, Number
-from .ops.elementwise import clip, exp, maximum, sqrt, tanh, times, where
+from .ops.elementwise import clip, exp, maximum, sqrt, tanh, where
 from .ops.reductions import Axis, any, largest, mean, sum
 from .ops.special import erf, erfc
 
@@ -73,29 +73,34 @@ def rms_norm(
     return _normalised(x, norm, centred=False, stable=stable)
 
 
+FAR = 1e4  # beyond it every gate is shut or open to the last digit, and x may be infinite
+
+
 def _gated(x: Number, u: Number) -> Number:
     """x σ(u). For u < 0 that is x eᵘ / (1 + eᵘ), with eᵘ in halves lest it underflow."""
     half = exp(where(u >= 0, -u, u) / 2)
     top = where(u >= 0, 1.0, half)
-    return times(top, x) * top / (1 + half * half)
+    return x * top * top / (1 + half * half)
 
 
 @composed
 def silu(x: Number, *, stable: bool = True) -> Number:
     """x σ(x)."""
-    return _gated(x, x) if stable else x / (1 + exp(-x))
+    if not stable:
+        return x / (1 + exp(-x))
+    near = clip(x, -FAR, FAR)
+    return where(x > FAR, x, _gated(near, near))
 
 
 @composed
 def gelu(x: Number, approximate: str = "none", *, stable: bool = True) -> Number:
     """x Φ(x), where Φ is the normal distribution function; or its approximation by tanh."""
-    # For a negative x, 1 + erf and 1 + tanh cancel. They are erfc(-·) and 2 σ(2 ·).
-    if not layer_inputs.uses_tanh(approximate):
-        u = x / math.sqrt(2)
-        return times(erfc(-u) / 2, x) if stable else 0.5 * x * (1 + erf(u))
-    near = clip(x, -1e4, 1e4) if stable else x  # beyond, the gate is shut or open, and x³ overflows
-    u = math.sqrt(2 / math.pi) * (near + 0.044715 * near**3)
-    return _gated(x, 2 * u) if stable else 0.5 * x * (1 + tanh(u))
+    by_tanh, near = layer_inputs.uses_tanh(approximate), clip(x, -FAR, FAR) if stable else x
+    u = math.sqrt(2 / math.pi) * (near + 0.044715 * near**3) if by_tanh else near / math.sqrt(2)
+    if not stable:
+        return 0.5 * x * (1 + (tanh(u) if by_tanh else erf(u)))
+    # For a negative u those sums cancel. But 1 + tanh(u) is 2 σ(2u), and 1 + erf(u) is erfc(-u).
+    return where(x > FAR, x, _gated(near, 2 * u) if by_tanh else 0.5 * near * erfc(-u))
 
 
 @composed

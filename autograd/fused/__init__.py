@@ -14,7 +14,8 @@ This file checks the arguments. `composed` has the same functions as graphs of p
 from ..losses import layer_inputs, targets
 from ..losses.logits import apply_fused, as_logits
 from ..op import Op
-from ..operands import Data, Number
+from ..operands import Data, Number, dtype_of
+from ..ops.elementwise import astype
 from ..ops.reductions import Axis
 from ..signatures import entrywise, of_one
 from . import options
@@ -137,6 +138,8 @@ def gelu(x: Number, approximate: str = "none") -> Number:
 
 def _norm(op: Op, x: Number, weight: Number, bias: Number, axis: Axis, eps: float) -> Number:
     x = as_logits(x, op.name)
+    if dtype_of(x).itemsize < 4:  # float16 cannot hold the square of 300: widen it, as exp does
+        x = astype(x, float)
     axes, eps, weight, bias = layer_inputs.norm(op.name, x, weight, bias, axis, eps)
     if weight is None and bias is not None:
         weight = 1.0

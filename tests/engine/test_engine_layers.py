@@ -186,6 +186,12 @@ def test_float32_stays_float32_beside_a_float64_bias(run, form):
     assert_allclose(run(attend)(q, k, v), form.attention(q, k, v, MASK), 1e-5, strict=True)
 
 
+def test_float16_squares_do_not_overflow():
+    x = np.float16([300, -400, 0])
+    for norm in (ag.rms_norm, ag.layer_norm):
+        assert_allclose(norm(x), norm(x.astype(float)))
+
+
 @each_form
 def test_gates_reach_their_limits(run, form):
     for gate in (form.silu, form.gelu, partial(form.gelu, approximate="tanh")):
@@ -193,8 +199,7 @@ def test_gates_reach_their_limits(run, form):
             np.array([-np.inf, np.inf, 0.0, np.nan])
         )
         assert_array_equal(value, [0, np.inf, 0, np.nan])
-        if form is fused:
-            assert_array_equal(pull, [0, 1, 0.5, np.nan])
+        assert_array_equal(pull, [0, 1, 0.5, np.nan])
 
 
 @each_form
