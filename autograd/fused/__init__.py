@@ -16,6 +16,7 @@ from ..losses.logits import apply_fused, as_logits
 from ..op import Op
 from ..operands import Data, Number, dtype_of
 from ..ops.elementwise import astype
+from ..ops.keywords import advises_on_keywords
 from ..ops.reductions import Axis
 from ..signatures import entrywise, of_one
 from . import options
@@ -76,18 +77,21 @@ def binary_cross_entropy_with_logits(
 
 
 @of_one
+@advises_on_keywords
 def softmax(z: Number, axis: Axis = -1) -> Number:
     """q = exp(z) / Σ exp(z) along `axis`. Its Jacobian is qᵢ(δᵢⱼ - qⱼ)."""
     return apply_fused(softmax_op, as_logits(z, "softmax"), axis=axis)
 
 
 @of_one
+@advises_on_keywords
 def log_softmax(z: Number, axis: Axis = -1) -> Number:
     """log q = z - log Σ exp(z) along `axis`."""
     return apply_fused(log_softmax_op, as_logits(z, "log_softmax"), axis=axis)
 
 
 @of_one
+@advises_on_keywords
 def logsumexp(z: Number, axis: Axis = -1, keepdims: bool = False) -> Number:
     """log Σ exp(z) along `axis`. Its gradient is softmax(z)."""
     return apply_fused(logsumexp_op, as_logits(z, "logsumexp"), axis=axis, keepdims=keepdims)
@@ -151,6 +155,7 @@ def _given(*operands: Number) -> list[Number]:
 
 
 @of_one
+@advises_on_keywords
 def layer_norm(
     x: Number,
     weight: Data | None = None,
@@ -168,6 +173,7 @@ def layer_norm(
 
 
 @of_one
+@advises_on_keywords
 def batch_norm(
     x: Number,
     weight: Data | None = None,
@@ -185,6 +191,7 @@ def batch_norm(
 
 
 @of_one
+@advises_on_keywords
 def rms_norm(
     x: Number, weight: Data | None = None, *, axis: Axis = -1, eps: float = 1e-5
 ) -> Number:
@@ -193,6 +200,7 @@ def rms_norm(
 
 
 @of_one
+@advises_on_keywords
 def attention(
     q: Number,
     k: Data,

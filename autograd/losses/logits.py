@@ -16,6 +16,7 @@ from ..operands import Array, Number, Operand, Params, Shape, as_operand, peek, 
 from ..operands.convert import find_operand
 from ..ops.elementwise import add, as_float, cast, identity, maximum, where
 from ..ops.indexing import one_hot, pick
+from ..ops.keywords import advises_on_keywords
 from ..ops.reductions import max_op, sum_op
 from ..ops.shapes import stack_op
 from ..ops.variadic import Variadic
@@ -137,4 +138,4 @@ def composed(formula: Callable[Concatenate[Any, Options], Any]) -> OfOne[Options
         return out if isinstance(z, Scalars) else entries
 
     function.__module__ = "autograd.composed"  # its public name, for reports and pickles
-    return function  # type: ignore[return-value]
+    return advises_on_keywords(function)  # type: ignore[arg-type]

@@ -74,6 +74,18 @@ def test_integers_lists_and_empty_batches(form, name):
     assert pickle.loads(pickle.dumps(f)) is f
 
 
+@each_pair
+@each_form
+def test_per_sample_gradients(run, form, name):
+    first, *others = SHAPES[name]
+    batch, *shared = normal((2, *first), *others)
+    each = with_gradients(getattr(form, name))
+    got = run(ag.vmap(lambda x: each(x, *shared)))(batch)
+    for i, x in enumerate(batch):
+        for part, expected in zip(got, each(x, *shared), strict=True):
+            assert_allclose(part[i], expected, atol=1e-13)
+
+
 MASK = np.array([[1, 1, 0, 1, 0], [0, 1, 0, 0, 0], [1, 0, 1, 1, 1]], bool)
 HEADS = [(2, 2, 3, 4), (2, 2, 5, 4), (2, 2, 5, 3)]
 
@@ -235,6 +247,8 @@ X = np.ones((3, 4))
         (lambda f: f.batch_norm(X[0]), ValueError, "batch_norm: axis 1 is out of bounds"),
         (lambda f: f.batch_norm(X[0], axis=0), ValueError, "no axis to normalise over"),
         (lambda f: f.rms_norm(X, eps=-1), ValueError, "eps must be 0 or more"),
+        (lambda f: f.rms_norm(X, dim=0), TypeError, "write axis="),
+        (lambda f: f.softmax(X, dim=0), TypeError, "write axis="),
         (lambda f: f.gelu(X, True), ValueError, "'none' or 'tanh'"),
         (lambda f: f.silu("x"), TypeError, "silu: expected real numbers"),
         (lambda f: f.attention(X, X.T, X), ValueError, r"got \(3, 4\), \(4, 3\) and \(3, 4\)"),

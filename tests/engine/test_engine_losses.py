@@ -211,7 +211,8 @@ def test_three_dimensions_need_an_axis(both, form):
 def test_integer_logits_are_computed_in_float64(run, form, dtype):
     def everything(z):
         losses = [form.cross_entropy(z, 0), form.binary_cross_entropy_with_logits(z, [1, 0, 0])]
-        return losses + [getattr(form, name)(z) for name in form.__all__[2:]]
+        names = ["log_sigmoid", "log_softmax", "logsumexp", "sigmoid", "softmax", "softplus"]
+        return losses + [getattr(form, name)(z) for name in names]
 
     z = np.array([3, 120, 0], dtype)
     for got, expected in zip(run(everything)(z), everything(z.astype(float)), strict=True):
