@@ -9,10 +9,12 @@
     record      builds a `program` in a `listing`: inlines fused ops, folds constants and drops
                 repeated work, with `shortcuts`
     rolling/    turns many scalar ops into a few array ops, and drops dead work
-    lower       turns each primitive into the few kinds of instruction, with `views`
+    lower       turns each primitive into the few kinds of instruction, with `views`, `order` and
+                `products`
     fuse        groups instructions into loops, and loops into kernels that share the cache
     buffers     gives each result a place in memory
-    emit        writes LLVM IR, with `loops`, `straight`, `matmul`, `rows`, `arithmetic` and `code`
+    emit        writes LLVM IR, with `loops`, `straight`, `matmul` and its `blocks`, `rows`,
+                `arithmetic` and `code`
     native      has LLVM make machine code of it
     run         runs the kernels, with NumPy calls and `threads` between them
     call        checks the guards, passes the arguments and stores the results, which are `opaque`

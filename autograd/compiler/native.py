@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -25,6 +26,10 @@ _FROM_PYTHON = [
     "PyThreadState_Get", "PyThreadState_EnterTracing", "PyThreadState_LeaveTracing",
     "PyObject_Vectorcall",
 ]  # fmt: skip
+_FROM_LIBM = [
+    "cos", "cosf", "erf", "erfc", "exp", "exp2", "expm1", "floor", "floorf", "log", "log1p", "pow",
+    "powf", "sin", "sinf", "tanh",
+]  # fmt: skip
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_int64)  # releases the GIL
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
@@ -45,9 +50,16 @@ class Processor(NamedTuple):
 def processor() -> Processor:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    for name in _FROM_PYTHON:
-        llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
+    _link(ctypes.pythonapi, _FROM_PYTHON)
+    if sys.platform == "win32":
+        # Windows has several C libraries, and LLVM takes any. This is the one that Python uses.
+        _link(ctypes.CDLL("ucrtbase"), _FROM_LIBM)
     return Processor(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+
+
+def _link(library: ctypes.CDLL, names: list[str]) -> None:
+    for name in names:
+        llvm.add_symbol(name, ctypes.cast(library[name], ctypes.c_void_p).value)
 
 
 class _MethodDef(ctypes.Structure):

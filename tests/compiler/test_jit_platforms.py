@@ -1,4 +1,4 @@
-"""`jit` on old llvmlite, beside Numba, and under any order of garbage collection."""
+"""`jit` on old llvmlite, beside Numba, on each C library, and in any order of collection."""
 
 import gc
 import subprocess
@@ -37,6 +37,14 @@ def test_numba_and_jit_take_turns_in_one_process():
         np.testing.assert_allclose(ours(x), theirs(x), rtol=1e-14)
         del ours
         gc.collect()
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "erfc"])
+def test_scalars_go_to_a_c_library_that_is_right_at_the_extremes(name):
+    plain = getattr(ag, name)
+    compiled = ag.jit(plain)
+    for x in (-1e300, -1e36, -745.0, -1e-310, 1e-310, 0.5, 1e22, 1e36, 1e300):
+        np.testing.assert_allclose(compiled(x), plain(x), rtol=1e-15)
 
 
 def test_llvms_objects_are_freed_in_order_whichever_is_finalised_first():
