@@ -29,7 +29,8 @@ def test_code_blocks_run(page, tmp_path):
     script.write_text("\n".join(code_of(page)), encoding="utf-8")
     if re.search(r"^import torch", script.read_text(encoding="utf-8"), re.M):
         pytest.importorskip("torch")
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    command = [sys.executable, "-X", "utf8", script]  # on Windows, a pipe would have no ∂ or σ
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
 
 

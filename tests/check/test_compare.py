@@ -10,6 +10,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+from long_double import skip_without_a_float_wider_than
 
 import autograd as ag
 from autograd import Tensor, Value, composed, custom_op, fused
@@ -131,6 +132,7 @@ def test_infinite_logits():
 
 
 def test_a_large_batch_is_held_against_a_wider_float():
+    skip_without_a_float_wider_than(float)
     z, y = RNG.normal(size=(256, 200)) * 20, RNG.integers(200, size=256)
     report = ag.compare(fused.cross_entropy, composed.cross_entropy, z, y)
     assert report and report.method == "wide" and len(report.quantities[1].exact) == 51_200
@@ -163,6 +165,8 @@ def test_the_truth_comes_from_whichever_side_runs_exactly():
 @pytest.mark.parametrize("rows", [4, 4000])
 @pytest.mark.parametrize("dtype, z, digits", [(float, 20, 7), (float, 50, 0), (np.float32, 12, 2)])
 def test_the_verdict_counts_the_digits_that_are_kept(rows, dtype, z, digits):
+    if rows > 4:
+        skip_without_a_float_wider_than(dtype)
     logits = np.zeros((rows, 2), dtype)
     logits[3, 0] = z
     report = ag.compare(fused.cross_entropy, composed.cross_entropy, logits, [0] * rows)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from long_double import skip_without_a_float_wider_than
 from programs import Program, verdict
 from scipy import optimize, special
 
@@ -246,6 +247,8 @@ def test_a_write_through_another_name_is_judged_as_numpy_runs_it():
 @pytest.mark.parametrize("size", [5, 50_000])
 @pytest.mark.parametrize("z, last", [(30, ag.log), (50, lambda x: 3 * x)])
 def test_diagnose_finds_the_same_at_any_size(size, z, last):
+    if size > 5:
+        skip_without_a_float_wider_than(float)
     difference = 1 - ag.sigmoid(Tensor(np.full(size, float(z))))
     assert ag.diagnose(last(difference)).node is difference
     assert ag.diagnose(last(difference).mean()).node is difference
@@ -254,6 +257,8 @@ def test_diagnose_finds_the_same_at_any_size(size, z, last):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("rows, noise", [(20, 1), (20, 0), (5000, 1), (5000, 0)])
 def test_an_optimum_is_no_fault(rows, noise, dtype):
+    if rows > 20:
+        skip_without_a_float_wider_than(dtype)
     x = normal(0, rows, 4)
     y = x @ normal(1, 4) + noise * normal(2, rows)
     w = Tensor(np.linalg.lstsq(x, y)[0], dtype=dtype)
@@ -263,6 +268,7 @@ def test_an_optimum_is_no_fault(rows, noise, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_healthy_network_has_no_fault(dtype):
+    skip_without_a_float_wider_than(dtype)
     w, b = Tensor(normal(0, 64, 200), dtype=dtype), Tensor(normal(1, 200), dtype=dtype)
     h = ag.standardize(normal(2, 300, 64).astype(dtype) @ w + b, 0)
     assert ag.diagnose(h) and ag.diagnose(ag.cross_entropy(ag.relu(h), np.arange(300) % 200))
