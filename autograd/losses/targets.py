@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..operands import Number, Operand, as_operand, dtype_of, peek, require, shape_of
+from ..operands.kinds import all_samples
 from ..ops import reductions
 from ..ops.elementwise import astype, cast, times, where
 from ..ops.indexing import index, one_hot
@@ -147,7 +148,8 @@ def _labels(y: Number, width: int, ignore_index: int, name: str) -> tuple[Number
             require(whole, y, name + ": label {} is not a class number")
         y = astype(y, INT64)
     # As unsigned numbers the negative labels are huge, so one comparison checks both ends.
-    in_range = not y.size or _largest(y.astype(np.uint64)) < width
+    every = all_samples(y)  # under `vmap`, all samples take the same way
+    in_range = not every.size or _largest(every.astype(np.uint64)) < width
     if not 0 <= ignore_index < width and in_range:
         return y, None
     kept = y != ignore_index

@@ -263,3 +263,15 @@ X = np.ones((3, 4))
 def test_bad_arguments_are_refused(form, call, error, message):
     with pytest.raises(error, match=message):
         call(form)
+
+
+def test_samples_with_and_without_ignored_labels_are_batched_together():
+    (z,), y, calls = normal((3, 2, 4)), np.array([[0, 1], [2, -100], [3, 3]]), []
+
+    def loss(z, y):
+        calls.append(None)
+        return ag.cross_entropy(z, y)
+
+    got = ag.vmap(ag.grad(loss))(z, y)
+    assert len(calls) == 1
+    assert_allclose(got, [ag.grad(loss)(*sample) for sample in zip(z, y, strict=True)])
