@@ -152,6 +152,11 @@ def test_a_jacobian_can_be_backpropagated(each_way):
     assert_allclose(w.grad, ag.grad(by_hand)(w.data), rtol=1e-12)
 
 
+def test_a_kink_in_one_row_does_not_reach_the_derivative_of_the_others(each_way):
+    found = ag.grad(lambda x: ag.jacobian(lambda x: abs(x) + x * x)(x).sum())(np.arange(4.0))
+    assert found.tolist() == [2, 2, 2, 2]
+
+
 def test_has_aux():
     def f(x):
         return x**3, {"square": x * x, "note": "as it is"}

@@ -19,7 +19,7 @@ from ...operands import Number, Shape, shape_of
 from ...ops import indexing, linalg, lists, reductions, scans, shapes, sliding, sorting
 from ...ops.elementwise import cast
 from ...ops.matmul import linear, matmul
-from ...ops.shapes import broadcast_op, reshape_op, swapaxes
+from ...ops.shapes import reshape_op, swapaxes
 from ...ops.standardize import standardize_op
 from . import keys
 from .inputs import Samples, in_shape
@@ -33,8 +33,10 @@ def _elementwise(op: Op, size: int, *inputs: Samples, **params: Any) -> Number:
     if len(inputs) == 1 or type(op.forward) is np.ufunc:
         return out
     # A formula may not need one of its inputs, and then it does not broadcast against it.
-    shape = (size, *np.broadcast_shapes(*[x.shape for x in inputs]))
-    return out if shape_of(out) == shape else broadcast_op(out, shape=shape)
+    shape = np.broadcast_shapes(*[x.shape for x in inputs])
+    if shape_of(out) == (size, *shape):
+        return out
+    return op(*[x.repeated(size, shape) for x in inputs], **params)
 
 
 def _cast(op: Op, size: int, x: Samples, dtype: Any) -> Number:
