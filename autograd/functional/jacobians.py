@@ -84,9 +84,9 @@ def _rows(call: RecordedCall) -> list[Number]:
 def _chunk(call: RecordedCall, rows: range) -> list[Number]:
     on_arrays = sum(hasattr(x, "shape") for x in call.order)
     on_floats = len(call.order) - on_arrays
-    few = FLOAT_OPS if on_floats > FLOAT_OPS * on_arrays else ARRAY_OPS
+    is_quicker = len(rows) * (on_arrays / ARRAY_OPS + on_floats / FLOAT_OPS) >= len(call.order)
     # On nodes, a user's rule is given the nodes themselves, and may look at their numbers.
-    if len(rows) >= few and not (call.gives_nodes and _has_users_rules(call)):
+    if is_quicker and not (call.gives_nodes and _has_users_rules(call)):
         seeds = [Samples(u, shape_of(u)[1:], u is not None) for u in _units(call.outputs, rows)]
         found, failure = at_once(lambda *seed: call.pull(seed), len(rows), seeds)
         # A row's seed is 0 for the other outputs, where a pass of its own would not go at all.

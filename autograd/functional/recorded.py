@@ -94,8 +94,6 @@ def _variable(original: Number) -> Node:
         node: Node = identity(x)
     else:
         scalar = isinstance(x, Value | float | np.integer) or not hasattr(x, "dtype")
-        # A sample of a vector is a NumPy scalar, as it would be in a loop.
-        scalar = scalar or (type(x) is Batched and not x.shape and x.dtype != np.float32)
         x = as_float(data_of(x))
         node = Value(x) if scalar or getattr(x, "weak", False) else Tensor(x)
     stand_for(node, original)

@@ -141,6 +141,15 @@ def test_a_runge_kutta_jacobian_is_pytorchs_and_takes_one_pass(compiled, passes,
     assert_allclose(ours(p), theirs(torch.tensor(p)), rtol=1e-10)
 
 
+def test_many_rows_of_a_graph_of_values_are_still_rolled_by_jit():
+    pytest.importorskip("llvmlite")
+    model, x = MLP(4, [8, 30]), [0.5, -1.0, 0.25, 2.0]
+    jacobian = ag.no_grad()(ag.jacobian(lambda x: ag.stack(model(x))))
+    compiled = ag.jit(lambda x: jacobian(x))
+    assert_allclose(compiled(x), jacobian(x), rtol=1e-12, atol=1e-15)
+    assert sum(map(len, compiled.report().kernels.values())) < 60
+
+
 def test_a_jacobian_can_be_backpropagated(each_way):
     w, x = Tensor(np.arange(12.0).reshape(4, 3) / 10), np.array([0.3, -0.2, 0.5])
     (ag.jacobian(lambda x: ag.sigmoid(w @ x))(x) ** 2).sum().backward()

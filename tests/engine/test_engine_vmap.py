@@ -99,6 +99,18 @@ def test_later_changes_do_not_reach_the_gradient():
     close(w.grad, expected)
 
 
+def test_a_sample_has_the_type_that_it_has_in_a_loop():
+    def f(x):
+        return [
+            isinstance(y, kind)
+            for y in (x, x[0], x[0].item())
+            for kind in (np.ndarray, np.number, float)
+        ]
+
+    for x in (X, X.astype(np.float32), LABELS[:, None]):
+        assert np.transpose(ag.vmap(f)(x))[0].tolist() == f(x[0])
+
+
 def test_numbers_do_not_promote_float32():
     w, a = Tensor(W, dtype=np.float32), Value(2.0)
     for f in (lambda t: w * t, lambda t: w * (a * t), lambda t: ag.stack([a * t, w[0, 0]])):
@@ -488,6 +500,7 @@ def seeded(draw, seed):
         lambda: Noisy(0),
         lambda: ag.grad(lambda x, noisy=Noisy(0): ag.norm(noisy(x))),  # noqa: B008
         lambda: seeded(np.random.rand, np.random.seed),
+        lambda: seeded(np.random.randn, lambda n: (np.random.seed(n), np.random.randn())),
         lambda: seeded(random.random, random.seed),
         lambda: seeded(random.Random(0).random, bool),
         lambda: seeded(np.random.RandomState(0).rand, bool),

@@ -150,6 +150,13 @@ class Batched(AsOneSample):
         self.weak = weak  # whether it stands for a Python number
         self.is_shared = is_shared
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """That of a sample, so that `isinstance(x, np.ndarray)` takes the path of the loop."""
+        if self.shape:
+            return np.ndarray
+        return type(self.dtype.type().item()) if self.weak else self.dtype.type  # type: ignore[no-any-return]
+
     def sample(self, i: int) -> Number:
         x = getitem(self.data, key=(i,))
         return x.item() if self.weak else read_only(x)

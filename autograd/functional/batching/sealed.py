@@ -3,9 +3,11 @@
 The two agree if the function changes nothing. So it is stopped at its first write to a node.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 from ...frontend.tracing import Field, Tracer, held
+from ...gradients.basics import Gradients
 from ...mode import switch
 from ...node import Node
 from ...operands import Number, Operand
@@ -54,6 +56,14 @@ class Sealed(Tracer):
     def write(self, node: Node, field: Field, value: Number) -> None:
         advice = "Use ag.grad" if field == "grad" else "For a layer's statistics, call .eval()"
         raise Apart(self.batch, f"it writes to a node's .{field}. {advice}")
+
+    def backpropagate(
+        self, order: list[Node], seeds: Gradients, leaves: Collection[Node]
+    ) -> Gradients | None:
+        """If only the gradients are batched, as for a Jacobian, `jit` can still roll the graph."""
+        if self.outer is None or any(type(held(x, "data")) is Batched for x in order):
+            return None
+        return self.outer.backpropagate(order, seeds, leaves)
 
     def compare(self, *nodes: Node) -> None:
         if self.outer is not None:
