@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..gradients.marked import unmarked
 from ..op import Formula, Op
 from ..operands import PYTHON_NUMBERS, Number, as_operand, shape_of
 from ..operands.kinds import call_foreign
@@ -59,7 +60,7 @@ def custom_op(
             about = f"{title}: the rule for input {position}"
             part = as_operand(_run(rule, as_tensors((g, out, *inputs), out), params, about), about)
             got, wanted = shape_of(part), shape_of(inputs[position])
-            if got != wanted and not _broadcasts(part, position, inputs, out):
+            if got != wanted and not _broadcasts(unmarked(part), position, inputs, out):
                 raise WrongShape(f"{about} returned shape {got}; that input has shape {wanted}")
             return as_gradient(part, inputs[position])
 

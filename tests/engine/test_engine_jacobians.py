@@ -92,6 +92,31 @@ def test_a_layer_runs_forward_once_and_keeps_its_cache(each_way):
     assert_array_equal(found, np.diag(*masks))
 
 
+def masked_in_place(g, out, x):
+    g = g.copy()
+    g[x < 0] = 0
+    return g
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        masked_in_place,
+        lambda g, out, x: np.array([g[1] * x[0], -g[0], 1.5 * g[2]]),
+        lambda g, out, x: [g[1] * x[0], 0.0, g[2]],
+        lambda g, out, x: 0,
+        lambda g, out, x: g / x if g[0] else 0,
+        lambda g, out, x: np.fft.irfft(np.fft.rfft(g) * np.fft.rfft(x), 3),
+        lambda g, out, x: np.float32(g) * math.fsum(x),
+        lambda g, out, x: x * g.data[0],
+    ],
+)
+def test_a_users_rule_may_be_any_numpy(rule, each_way):
+    op, x = ag.custom_op(np.negative, rule), np.array([2.0, -1.0, 0.5])
+    for f in (lambda x: op(x * x), lambda x: op(ag.where(x > 0, ag.sqrt(x), x))):
+        assert_allclose(ag.jacobian(f)(x), row_by_row(f, x), rtol=1e-14)
+
+
 def test_a_tall_jacobian_takes_a_few_passes(passes):
     found = ag.jacobian(lambda p: p[0] * ag.exp(-p[1] * T))(np.array([2.0, 0.5]))
     assert_allclose(found, np.exp(-T / 2)[:, None] * np.c_[T**0, -2 * T], rtol=1e-14)

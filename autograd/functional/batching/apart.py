@@ -31,7 +31,7 @@ def _in_place(op: Callable[..., Number]) -> Any:
         fits = out.shape == self.shape and np.can_cast(out.dtype, self.dtype, "same_kind")
         if self.is_shared or not fits or out.batch is not self.batch:
             raise Apart(self.batch, "it changes an array in place. Write `a = a + b`")
-        self.data = out.data if out.dtype == self.dtype else e.astype(out.data, self.dtype)
+        self.samples = out.samples if out.dtype == self.dtype else e.astype(out.samples, self.dtype)
         return self
 
     return method
@@ -47,16 +47,16 @@ def _refused(reason: str) -> Any:
 class AsOneSample(ArrayMethods[Any]):
     """Each of these does what it would for every single sample, or raises `Apart`."""
 
-    __slots__ = ("batch", "data", "dtype", "is_shared")
+    __slots__ = ("batch", "dtype", "is_shared", "samples")
     batch: Any
-    data: Number
+    samples: Number  # with the batch as the first axis
     dtype: np.dtype[Any]
     is_shared: bool  # whether a write to a sample would show in another array
 
     def __bool__(self) -> bool:
         """A branch is as good as any other code, for as long as all samples take the same one."""
         if self.size == 1 and not self.batch.is_over:
-            truth = logic.not_equal(self.data, 0)
+            truth = logic.not_equal(self.samples, 0)
             if reductions.all(truth):
                 return True
             if not reductions.any(truth):

@@ -16,7 +16,16 @@ from typing import Any
 import numpy as np
 
 from ...op import Op
-from ...operands import PYTHON_NUMBERS, Number, Operand, Params, Shape, dtype_of, shape_of
+from ...operands import (
+    PYTHON_NUMBERS,
+    Number,
+    Operand,
+    Params,
+    Shape,
+    as_operand,
+    dtype_of,
+    shape_of,
+)
 from ...operands.kinds import call_foreign
 from ...operands.snapshot import read_only
 from ...operands.tree import leaves, rebuild, tree_map
@@ -42,12 +51,14 @@ class Batch:
 
     def as_input(self, x: Number) -> Samples:
         if type(x) is Batched and x.batch is self:
-            return Samples(x.data, x.shape, True)
+            return Samples(x.samples, x.shape, True)
         return Samples(x, shape_of(x), False)
 
     def whole(self, x: Number) -> Number:
         """x for all samples. A Python number, such as a rule's plain 0, stays one."""
-        return x if type(x) in PYTHON_NUMBERS else self.as_input(x).repeated(self.size)
+        if type(x) in PYTHON_NUMBERS:
+            return x
+        return self.as_input(as_operand(x, "vmap")).repeated(self.size)
 
     def at_once(self, function: Callable[..., Any], *args: Any) -> Any:
         """`function(*args)`, or None if it cannot take the stand-ins."""
@@ -135,7 +146,7 @@ def _narrowed(inputs: list[Samples], values: Sequence[Number], broadcasts: bool)
 
 
 class Batched(AsOneSample):
-    """`data[i]`, for every sample i of the batch."""
+    """`samples[i]`, for every sample i of the batch."""
 
     __slots__ = ("shape", "weak")
     _rank = 7  # nodes hold these, and these hold the stand-ins of `jit` and the checks
@@ -145,7 +156,7 @@ class Batched(AsOneSample):
     def __init__(
         self, data: Number, batch: Batch, weak: bool = False, is_shared: bool = False
     ) -> None:
-        self.data, self.batch = data, batch
+        self.samples, self.batch = data, batch
         self.shape, self.dtype = data.shape[1:], data.dtype
         self.weak = weak  # whether it stands for a Python number
         self.is_shared = is_shared
@@ -155,10 +166,10 @@ class Batched(AsOneSample):
         """That of a sample, so that `isinstance(x, np.ndarray)` takes the path of the loop."""
         if self.shape:
             return np.ndarray
-        return type(self.dtype.type().item()) if self.weak else self.dtype.type  # type: ignore[no-any-return]
+        return type(self.dtype.type().item()) if self.weak else self.dtype.type
 
     def sample(self, i: int) -> Number:
-        x = getitem(self.data, key=(i,))
+        x = getitem(self.samples, key=(i,))
         return x.item() if self.weak else read_only(x)
 
     def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
@@ -226,7 +237,7 @@ class Batched(AsOneSample):
         return batch.one_by_one(call, parts, function.__name__)
 
     def _all_samples(self) -> Number:
-        return self.data._all_samples() if type(self.data) is Batched else self.data
+        return self.samples._all_samples() if type(self.samples) is Batched else self.samples
 
     def _kept(self) -> Number:
         return self.copy() if self.shape else self.item()  # a NumPy scalar counts as Python's
@@ -234,15 +245,15 @@ class Batched(AsOneSample):
     def item(self) -> Number:
         wide = np.dtype({"f": float, "b": bool}.get(self.dtype.kind, int))
         one = self.reshape(()) if self.shape else self
-        data = one.data if wide == self.dtype else e.astype(one.data, wide)
+        data = one.samples if wide == self.dtype else e.astype(one.samples, wide)
         return Batched(data, self.batch, weak=True)
 
     def copy(self) -> Batched:
-        return Batched(self.data, self.batch, self.weak)
+        return Batched(self.samples, self.batch, self.weak)
 
     def view(self) -> Batched:
         """The same, for someone who may not change it."""
-        return Batched(self.data, self.batch, self.weak, is_shared=True)
+        return Batched(self.samples, self.batch, self.weak, is_shared=True)
 
     def __repr__(self) -> str:
-        return f"Batched({self.data!r})"
+        return f"Batched({self.samples!r})"

@@ -37,7 +37,7 @@ def whole_graph(
     def whole(x: Number) -> Samples:
         if not is_batched(x):
             return batch.as_input(x)
-        data = wholes[x] if x in wholes else Tensor.made_by(None, held(x, "data").data)
+        data = wholes[x] if x in wholes else Tensor.made_by(None, held(x, "data").samples)
         return Samples(data, shape_of(x), True)
 
     roots = [x for x in outputs if is_tracked(x) and is_batched(x)]
@@ -66,7 +66,7 @@ def _as_one_node(record: Record, inputs: list[Samples], batch: Batch, mapper: Ma
     operands = tuple(x.data for x in inputs)
     sources = tuple(x if is_tracked(x) else None for x in operands)
     values = tuple(batch.as_input(x).data for x in record.values)
-    whole = Record(op, operands, sources, values, record.params, record.out.data)
+    whole = Record(op, operands, sources, values, record.params, record.out.samples)
     return Tensor._result(whole, any(x is not None for x in sources))
 
 

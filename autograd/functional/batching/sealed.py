@@ -40,7 +40,7 @@ class Sealed(Tracer):
         data = held(node, "data")
         if type(data) is Batched:
             weak = isinstance(node, Value)
-            return data if data.weak == weak else Batched(data.data, data.batch, weak, True)
+            return data if data.weak == weak else Batched(data.samples, data.batch, weak, True)
         with switch(tracer=self.outer):
             return node._kept()
 
