@@ -32,6 +32,12 @@ def _sum(x: Number, axis: Shape, keepdims: Any) -> Number:
     if type(x) is not np.ndarray or x.dtype.kind != "f":
         return np.add.reduce(x, axis, keepdims=keepdims)
     shape, n = x.shape, len(axis)
+    if len(shape) > 2 and not x.flags.c_contiguous:  # such as images with their batch last
+        order = sorted(range(len(shape)), key=x.strides.__getitem__, reverse=True)
+        if (lying := x.transpose(order)).flags.c_contiguous:  # so that no reshape below copies
+            total = _sum(lying, tuple(sorted(map(order.index, axis))), True)
+            total = total.transpose([order.index(a) for a in range(len(shape))])
+            return total if keepdims else total.squeeze(axis)[()]
     if 0 < n < len(shape) and x.size:
         if axis[0] == len(shape) - 1 and shape[-1] <= BLAS_SUM:  # along rows
             rows = x if len(shape) == 2 else x.reshape(-1, shape[-1])
@@ -124,7 +130,7 @@ def _root_of_squares(x: Number, axis: Shape, keepdims: bool, count: int = 1) -> 
 # x / root, with 0 for 0 / 0. Its own rules are a quotient's, so at 0 a second derivative is NaN:
 # the norm has none there, and taking it for 0 would give the norm squared a Hessian of 0.
 direction = Elementwise(
-    "div", lambda x, root: absorb(x, x / root), *divide.rules, symbol="/", kind="derived"
+    "div", lambda x, root: absorb(x, divide(x, root)), *divide.rules, symbol="/", kind="derived"
 )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..op import Formula, Op
 from ..operands import Number, Shape, dtype_of
+from ..operands.kinds import all_samples
 from .elementwise import as_float, astype, where
 from .reductions import Axis, deviations, mean_op, over_axes, square_range
 
@@ -28,7 +29,7 @@ def spread(x: Number, axis: Shape, eps: float, measure: Formula = deviations) ->
     square = _mean(d * d, axis) + eps
     big = square_range(d)
     too_small, in_range = square < 1 / big, square < big
-    if (in_range & ~too_small).all():
+    if all_samples(in_range & ~too_small).all():
         return Spread(d, np.sqrt(square), 1.0)
     unit = astype(where(too_small, 1 / big, where(in_range, 1.0, big)), dtype_of(d))
     d = measure(as_float(x) / unit, axis)
