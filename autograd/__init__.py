@@ -185,9 +185,10 @@ def _instead(name: str) -> str:
     """Where to find what someone who asks for `ag.name` is after."""
     if name in linalg.__all__:
         return f". Write ag.linalg.{name}"
-    if ours := _pytorch.FUNCTIONS.get(name) or _pytorch.METHODS.get(name):
-        return f". {_advice('That', ours)}"
-    return f". Write np.{name}" if name in _np.__all__ and name[0] != "_" else ""
+    if name in _np.__all__ and name[0] != "_":
+        return f". Write np.{name}"
+    ours = _pytorch.FUNCTIONS.get(name) or _pytorch.METHODS.get(name)
+    return f". {_advice('That', ours)}" if ours else ""
 
 
 def _load(name: str) -> Any:
@@ -202,3 +203,7 @@ if not TYPE_CHECKING:  # with it, a type checker would accept any misspelt name
 
 def __dir__() -> list[str]:
     return __all__
+
+
+if __name__ == "glassgrad.autograd":  # in a clone that is not installed; the module below says why
+    import_module("glassgrad.distribution.glassgrad")

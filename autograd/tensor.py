@@ -19,6 +19,7 @@ from .frontend.operators import ArrayMethods
 from .mode import switched
 from .node import Node, Record, births
 from .operands import Data, Number
+from .ops.carriers import VIEWS
 from .ops.keywords import advises_on_keywords
 
 new = object.__new__  # makes a node without calling __init__
@@ -68,7 +69,12 @@ class Tensor(HoldsArray, ArrayMethods["Tensor"]):
         if type(record.out) is not np.ndarray or switched:
             record = record.with_out(result_as_array(record.out))
         out = record.out
-        return new(Tensor)._start(record if tracked and out.dtype.kind == "f" else None, out)
+        if tracked and out.dtype.kind == "f":
+            return new(Tensor)._start(record, out)
+        untracked = new(Tensor)._start(None, out)
+        if record.op in VIEWS:  # for `t[i] = v`
+            untracked._part_of(record.operands[0])
+        return untracked
 
     @advises_on_keywords
     def backward(self, gradient: Data | None = None) -> None:

@@ -184,7 +184,9 @@ class Traced(ArrayMethods[Any]):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Number:
         refuse_foreign(*args)
-        if function not in FUNCTIONS and _all_plain(args, kwargs):
+        # NumPy has more norms than have rules.
+        euclidean = function is np.linalg.norm and len(args) == 1 and "ord" not in kwargs
+        if function not in FUNCTIONS and not euclidean and _all_plain(args, kwargs):
             return self._no_rule(function, args, kwargs)
         result = super().__array_function__(function, types, args, kwargs)
         return self.builder.constant(result) if type(result) is np.ndarray else result

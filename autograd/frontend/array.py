@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any, Self
+from weakref import ref
 
 import numpy as np
 
@@ -32,10 +33,11 @@ ONLY_OURS = 2  # references to an array that nobody else holds: our slot and get
 
 
 class HoldsArray(NodeMethods, AdvisesOnMethods):
-    __slots__ = ("_lent", "_own_grad", "_tracked")
+    __slots__ = ("__weakref__", "_lent", "_own_grad", "_tracked", "_whole")
     _own_grad: Number  # the latest gradient that is known to be shared with no other node
     _lent: bool  # whether someone else may be able to change the data
     _tracked: bool
+    _whole: ref[Any]  # set by `_part_of` alone
 
     if TYPE_CHECKING:
 
@@ -144,11 +146,23 @@ class HoldsArray(NodeMethods, AdvisesOnMethods):
             raise TypeError("a 0-d array cannot be iterated over")
         # One snapshot for the whole loop, if the data is on loan, and not one for each row.
         whole = as_it_was(self, data_of(self)) if self._tracked else self.detach()
+        if whole is not self:
+            whole._part_of(self)
         return (getitem(whole, key=(i,)) for i in range(self.shape[0]))
 
     def copy(self) -> Self:
         """The same numbers in a new tensor. The gradient passes through."""
         return arranging.copy(self)
+
+    def _part_of(self, whole: Number) -> None:
+        """Note that in NumPy this would be a view, so that one may expect to assign through it."""
+        if isinstance(whole, HoldsArray):
+            source = whole._source_of_view()
+            self._whole = ref(whole if source is None else source)
+
+    def _source_of_view(self) -> Any:
+        """The tensor that this is a slice or the like of, if anyone still holds it."""
+        return self._whole() if hasattr(self, "_whole") else None
 
     def __setitem__(self, key: Any, values: Data) -> None:
         values, recording = as_operand(values, "t[index] = v"), is_grad_enabled()
@@ -158,7 +172,7 @@ class HoldsArray(NodeMethods, AdvisesOnMethods):
                 "t = t.at[index].set(v), ag.where(mask, v, t) or ag.stack([t[0], v, t[2]]); "
                 "or, to change a parameter between steps, assign under ag.no_grad()"
             )
-        if self._computed and _is_shared_view(self._kept()):
+        if not self._tracked and self._source_of_view() is not None:
             raise TypeError(
                 "this tensor is a part of another, which assigning to it would not change. Write "
                 "t[i, j] = v in place of t[i][j] = v; or assign to a .copy()"
@@ -197,15 +211,13 @@ class HoldsArray(NodeMethods, AdvisesOnMethods):
         return f"Tensor({', '.join(parts)})"
 
 
-def _is_shared_view(data: Number) -> bool:
-    """Whether this is a slice or the like, of an array that someone else still holds."""
-    if type(data) is not np.ndarray:
-        return getattr(data, "borrowed", False)
-    return data.base is not None and getrefcount(data.base) > ONLY_OURS
-
-
 def own_array(data: Number, requires_grad: bool | None, dtype: Any) -> Number:
     """What a new Tensor holds for `data`: a copy, in a type that the engine computes in."""
+    if requires_grad not in (None, True, False):
+        raise TypeError(
+            f"Tensor: requires_grad must be True or False, got {requires_grad!r}. For a tensor of "
+            "some shape, write ag.Tensor(np.zeros(shape))"
+        )
     data = as_operand(data, "Tensor")
     if requires_grad is not False:
         refuse_to_leave_graph(data, "Wrapping it in a Tensor")

@@ -30,7 +30,8 @@ def _update(op: Op) -> Callable[[Any, Number], Any]:
     """`leaf -= step` under `no_grad`. Anywhere else, Python goes on to `node = node - step`."""
 
     def method(self: Any, other: Number) -> Any:
-        if not switched or mode.recording or not mode.updating or not is_variable(self):
+        recording = mode.recording and not mode.rewriter  # `fuse` records even under `no_grad`
+        if not switched or recording or not mode.updating or not is_variable(self):
             return NotImplemented
         self.data = op(self, other)
         return self
@@ -67,7 +68,10 @@ class NodeMethods(Node):
     def _no_rule(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Number:
         """Where no gradient is at stake, any NumPy function can have the plain numbers."""
         constant = function in numpy_functions.CONSTANT or (function is np.where and len(args) == 1)
-        if not constant and is_grad_enabled() and any(map(is_tracked, leaves((args, kwargs)))):
+        given = leaves((args, kwargs))
+        at_stake = not constant and is_grad_enabled() and any(map(is_tracked, given))
+        # `np.add.at` writes even to a read-only array; and a node in a deque would come back here.
+        if at_stake or function.__name__ == "at" or not any(x is self for x in given):
             raise numpy_functions.refusal(function, args, kwargs)
         args, kwargs = tree_map(_plain, (args, kwargs))
         return function(*args, **kwargs)

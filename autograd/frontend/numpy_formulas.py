@@ -12,45 +12,14 @@ import numpy as np
 from ..op import Formula
 from ..operands import Number, as_operand, dtype_of, shape_of
 from ..ops import arranging, elementwise as e, linalg, logic, matmul, reductions, scans, special
-from ..ops.arranging import rearranged, sliced, with_axis
+from ..ops.arranging import sliced, with_axis
+from ..ops.convolution import conv1d
 from ..ops.einsum import tensordot
-from ..ops.shapes import broadcast_to, concatenate, moveaxis, reshape, swapaxes
+from ..ops.shapes import broadcast_to, concatenate, moveaxis, reshape
 from ..ops.sorting import sort
-
-
-def _operands(*xs: Any) -> list[Number]:
-    """Each with a shape and a dtype, which a Value or a Python number lacks."""
-    operands = [as_operand(x) for x in xs]
-    return [x if hasattr(x, "dtype") else reshape(x, ()) for x in operands]
-
-
-def _reshaping(function: Formula) -> Formula:
-    """`np.atleast_2d` and the like, which are asked what shape they would give."""
-
-    def ours(*xs: Any) -> Number:
-        parts = [reshape(x, function(np.broadcast_to(0, x.shape)).shape) for x in _operands(*xs)]
-        return parts[0] if len(parts) == 1 else tuple(parts)
-
-    return ours
-
-
-def _moving(function: Formula) -> Formula:
-    return lambda x, *args, **kwargs: rearranged(function, as_operand(x), *args, **kwargs)
-
-
-def _array_split(x: Number, indices_or_sections: Any, axis: int = 0) -> list[Number]:
-    parts = np.array_split(np.arange(x.shape[axis]), indices_or_sections)
-    return [arranging.take(x, part, axis) for part in parts]
-
-
-def _column_stack(arrays: Any) -> Number:
-    return concatenate([x if x.ndim > 1 else x.reshape(-1, 1) for x in _operands(*arrays)], 1)
-
-
-def _meshgrid(*xs: Any, indexing: str = "xy") -> tuple[Number, ...]:
-    lines = [reshape(x, -1) for x in xs]
-    grids = np.meshgrid(*[np.arange(len(x)) for x in lines], indexing=indexing)  # type: ignore[call-overload]
-    return tuple(x[grid] for x, grid in zip(lines, grids, strict=True))
+from ..ops.trigonometry import arctanh
+from ..ops.updates import at
+from .numpy_layouts import as_arrays
 
 
 def _linspace(start: Number, stop: Number, num: int = 50, endpoint: bool = True) -> Number:
@@ -64,7 +33,7 @@ def _linspace(start: Number, stop: Number, num: int = 50, endpoint: bool = True)
 def _average(x: Number, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Number:
     if weights is None:
         return reductions.mean(x, axis, keepdims)
-    x, weights = _operands(x, weights)
+    x, weights = as_arrays(x, weights)
     if weights.shape != x.shape:
         if not isinstance(axis, int) or weights.shape != (x.shape[axis],):
             raise ValueError(f"average: weights {weights.shape} fit neither {x.shape} nor its axis")
@@ -73,10 +42,47 @@ def _average(x: Number, axis: Any = None, weights: Any = None, *, keepdims: bool
     return reductions.sum(x * weights, axis, keepdims) / total
 
 
-def _median(x: Number, axis: int | None = None) -> Number:
-    x, axis = with_axis(x, axis, "median")
-    x, n = moveaxis(sort(x, axis), axis, 0), x.shape[axis]
-    return e.where(logic.isnan(x[-1]), x[-1], reductions.mean(x[(n - 1) // 2 : n // 2 + 1], 0))
+def _quantile(x: Number, q: Any, axis: int | None = None) -> Number:
+    x, axis = with_axis(x, axis, "quantile")
+    if not np.all((np.asarray(q) >= 0) & (np.asarray(q) <= 1)):
+        raise ValueError(f"quantile: q must lie between 0 and 1, got {q}")
+    x = moveaxis(e.as_float(sort(x, axis)), axis, 0)
+    rank = np.multiply(q, len(x) - 1.0)
+    below, above = x[np.floor(rank).astype(int)], x[np.ceil(rank).astype(int)]
+    part = np.reshape(rank % 1, rank.shape + (1,) * (x.ndim - 1)).astype(x.dtype)
+    between = e.where(part == 0, below, (1 - part) * below + part * above)
+    return e.where(logic.isnan(x[-1]), x[-1], between)  # a NaN is sorted last
+
+
+def _interp(x: Any, xp: Any, fp: Any) -> Number:
+    x, xp, fp = as_arrays(x, xp, fp)
+    if xp.ndim != 1 or xp.shape != fp.shape or len(xp) < 2:
+        raise ValueError(f"interp: expected two points or more, got shapes {xp.shape}, {fp.shape}")
+    x = e.clip(x, xp[0], xp[-1])
+    i = np.searchsorted(logic.constant(xp)[1:-1], logic.constant(x), "right")
+    (x0, x1), (f0, f1) = ([arranging.take(y, i + k) for k in (0, 1)] for y in (xp, fp))
+    return f0 + e.where(x0 == x1, 1, (x - x0) / (x1 - x0)) * (f1 - f0)
+
+
+def _nan_to_num(x: Number, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Number:
+    largest = float(np.finfo(dtype_of(e.as_float(x))).max)
+    x = e.where(logic.equal(x, math.inf), largest if posinf is None else posinf, x)
+    x = e.where(logic.equal(x, -math.inf), -largest if neginf is None else neginf, x)
+    return e.where(logic.isnan(x), nan, x)
+
+
+def _select(condlist: Any, choicelist: Any, default: Number = 0) -> Number:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = e.where(condition, choice, default)
+    return default
+
+
+def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Number:
+    counts = np.bincount(logic.constant(x), minlength=minlength)
+    if weights is None:
+        return counts
+    weights = e.as_float(as_operand(weights, "bincount"))
+    return at(np.zeros(len(counts), weights.dtype))[x].add(weights)
 
 
 def _nansum(x: Number, axis: Any = None, *, keepdims: bool = False) -> Number:
@@ -92,10 +98,18 @@ def _nanmean(x: Number, axis: Any = None, *, keepdims: bool = False) -> Number:
 def _cov(
     m: Number, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None
 ) -> Any:
-    parts = _operands(m) if y is None else _operands(m, y)
+    parts = as_arrays(m) if y is None else as_arrays(m, y)
     x = concatenate([x.reshape(1, -1) if x.ndim < 2 else x if rowvar else x.T for x in parts])
     d = x - x.mean(1, keepdims=True)
     return (d @ d.T / (x.shape[1] - (int(not bias) if ddof is None else ddof))).squeeze()
+
+
+def _corrcoef(x: Number, y: Any = None, rowvar: bool = True) -> Number:
+    c = _cov(x, y, rowvar)
+    if not c.ndim:
+        return c / c
+    spread = e.sqrt(c.diagonal())
+    return c / spread / spread[:, None]
 
 
 def _trapezoid(y: Number, x: Any = None, dx: Number = 1.0, axis: int = -1) -> Number:
@@ -115,7 +129,7 @@ def _polyval(p: Any, x: Any) -> Number:
 
 
 def _kron(a: Number, b: Number) -> Number:
-    a, b = _operands(a, b)
+    a, b = as_arrays(a, b)
     ndim = max(a.ndim, b.ndim)
     left, right = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
     a = reshape(a, [n for size in left for n in (size, 1)])
@@ -124,12 +138,12 @@ def _kron(a: Number, b: Number) -> Number:
 
 
 def _inner(a: Number, b: Number) -> Number:
-    a, b = _operands(a, b)
+    a, b = as_arrays(a, b)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 def _cross(a: Number, b: Number) -> Number:
-    a, b = _operands(a, b)
+    a, b = as_arrays(a, b)
     if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
         raise ValueError(f"cross: expected vectors of 3 entries, got {a.shape} and {b.shape}")
     after, before = (..., [1, 2, 0]), (..., [2, 0, 1])
@@ -137,7 +151,7 @@ def _cross(a: Number, b: Number) -> Number:
 
 
 def _convolve(a: Number, v: Number, mode: str = "full") -> Number:
-    short, long = sorted(_operands(a, v), key=lambda x: x.size)
+    short, long = sorted(as_arrays(a, v), key=lambda x: x.size)
     if long.ndim != 1 or short.ndim != 1 or not short.size:
         raise ValueError(f"convolve: expected two vectors, got {long.shape} and {short.shape}")
     n = len(short)
@@ -145,7 +159,7 @@ def _convolve(a: Number, v: Number, mode: str = "full") -> Number:
     if mode not in borders:
         raise ValueError(f"convolve: the mode must be full, same or valid, got {mode!r}")
     padded = arranging.pad(long, borders[mode])
-    return rearranged(np.lib.stride_tricks.sliding_window_view, padded, n) @ short[::-1]
+    return conv1d(padded[None, None], short[None, None, ::-1])[0, 0]
 
 
 def _matrix_power(a: Number, n: int) -> Number:
@@ -158,31 +172,30 @@ def _matrix_power(a: Number, n: int) -> Number:
     return even @ a if n % 2 else even
 
 
+def _logit(p: Number) -> Number:
+    """Near 1/2 the two logs would cancel."""
+    return e.where(abs(p - 0.5) < 0.25, 2 * arctanh(2 * p - 1), e.log(p) - e.log1p(-p))
+
+
 def _outer(ufunc: Any, a: Number, b: Number) -> Number:
-    a, b = _operands(a, b)
+    a, b = as_arrays(a, b)
     return ufunc(reshape(a, a.shape + (1,) * b.ndim), b)
 
 
 FORMULAS: dict[Any, Formula] = {
-    **{f: _reshaping(f) for f in (np.atleast_1d, np.atleast_2d, np.atleast_3d)},
-    **{f: _moving(f) for f in (np.delete, np.rot90, np.lib.stride_tricks.sliding_window_view)},
-    np.fliplr: lambda m: arranging.flip(m, 1),
-    np.flipud: lambda m: arranging.flip(m, 0),
-    np.matrix_transpose: lambda x: swapaxes(x, -2, -1),
-    np.append: lambda arr, values, axis=None: concatenate([arr, values], axis),
-    np.array_split: _array_split,
-    np.hsplit: lambda x, parts: arranging.split(x, parts, min(x.ndim - 1, 1)),
-    np.vsplit: lambda x, parts: arranging.split(x, parts, 0),
-    np.column_stack: _column_stack,
-    np.dstack: lambda arrays: concatenate(map(_reshaping(np.atleast_3d), arrays), 2),
-    np.meshgrid: _meshgrid,
     np.linspace: _linspace,
-    np.full_like: lambda x, fill_value, dtype=None: arranging.copy(
-        broadcast_to(e.astype(fill_value, dtype or dtype_of(x)), shape_of(x))
-    ),
     np.real: lambda x: x,
     np.average: _average,
-    np.median: _median,
+    np.median: lambda x, axis=None: _quantile(x, 0.5, axis),
+    np.quantile: _quantile,
+    np.percentile: lambda x, q, axis=None: _quantile(x, np.divide(q, 100), axis),
+    np.interp: _interp,
+    np.nan_to_num: _nan_to_num,
+    np.select: _select,
+    np.bincount: _bincount,
+    np.corrcoef: _corrcoef,
+    np.astype: e.astype,
+    np.vecdot: lambda a, b: reductions.sum(e.multiply(a, b), -1),
     np.ptp: lambda x, axis=None: reductions.max(x, axis) - reductions.min(x, axis),
     np.nansum: _nansum,
     np.nanmean: _nanmean,
@@ -203,6 +216,7 @@ FORMULAS: dict[Any, Formula] = {
     np.degrees: lambda x: x * (180 / math.pi),
     np.conjugate: lambda x: x,
     np.add.reduce: lambda x, axis=0, *, keepdims=False: reductions.sum(x, axis, keepdims),
+    np.add.accumulate: lambda x, axis=0: scans.cumsum(x, axis),
     np.maximum.reduce: lambda x, axis=0, *, keepdims=False: reductions.max(x, axis, keepdims),
     np.minimum.reduce: lambda x, axis=0, *, keepdims=False: reductions.min(x, axis, keepdims),
     **{f.outer: functools.partial(_outer, f) for f in (np.add, np.subtract, np.multiply)},
@@ -215,6 +229,10 @@ SCIPY_SPECIAL: dict[str, Formula] = {
     "expit": special.expit,
     "gammaln": special.gammaln,
     "xlogy": special.xlogy,
+    "logit": _logit,
+    "log1p": e.log1p,
+    "expm1": e.expm1,
+    "entr": lambda p: e.where(p < 0, -math.inf, -special.xlogy(p, p)),
     "psi": lambda x: special.polygamma(x, n=0),
     "ndtr": lambda x: special.erfc(x * -math.sqrt(0.5)) / 2,
     "log_expit": lambda x: -special.logaddexp(0, -x),

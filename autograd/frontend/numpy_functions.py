@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..op import Formula, Op
-from ..operands import Number, as_operand, dtype_of, shape_of
+from ..operands import Number, Operand, as_operand, dtype_of, shape_of
 from ..ops import (
     arranging,
     diagonals,
@@ -27,6 +27,7 @@ from ..ops import (
     trigonometry,
 )
 from .numpy_formulas import FORMULAS, SCIPY_SPECIAL
+from .numpy_layouts import LAYOUTS
 
 UFUNCS: dict[Any, Formula] = {
     op.forward: op
@@ -114,9 +115,14 @@ FUNCTIONS: dict[Any, Formula] = {
     np.ones_like: _filled(np.ones),
 }
 
-# These take a node, and so do `FORMULAS`. But under `jit` a plain array goes to NumPy's own, which
-# may have more options, or other rules for integers.
-FOR_NODES: dict[Any, Formula] = FORMULAS | {
+# These take nodes too. But under `jit` a plain array goes to NumPy's own function, which may have
+# more options, or other rules for integers.
+FOR_NODES: dict[Any, Formula] = {
+    **FORMULAS,
+    **LAYOUTS,
+    np.result_type: lambda *xs: np.result_type(
+        *[dtype_of(x) if isinstance(x, Operand) else x for x in xs]
+    ),
     np.argmin: _reduction(sorting.argmin),
     np.argsort: _ordering(sorting.argsort),
     np.sort: _ordering(sorting.sort),
@@ -155,13 +161,16 @@ CONSTANT = frozenset({
     np.argpartition, np.argwhere, np.array_equal, np.count_nonzero, np.digitize, np.empty_like,
     np.flatnonzero, np.isin, np.linalg.matrix_rank, np.nonzero, np.searchsorted, np.signbit,
     np.around, np.ceil, np.rint, np.round, np.trunc, np.logical_xor,
+    np.iscomplexobj, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from,
 })  # fmt: skip
 
 _signature = cache(inspect.signature)
 
 
 def _is_scipys(function: Any) -> bool:
-    return getattr(sys.modules.get("scipy.special"), function.__name__, None) is function
+    name = function.__name__
+    found = getattr(sys.modules.get("scipy.special"), name, None)
+    return found is function is not getattr(np, name, None)
 
 
 def _ours(function: Any) -> Formula | None:
@@ -202,6 +211,8 @@ def refusal(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> TypeE
     hint = ""
     if function == np.add.at:
         hint = " (write `x = ag.at(x)[index].add(values)`)"
+    elif function in (np.fill_diagonal, np.put, np.copyto):
+        hint = " (write `x = ag.at(x)[index].set(values)`)"
     elif "out" in kwargs:
         hint = " (for `array += node`, write `array = array + node`)"
     return TypeError(

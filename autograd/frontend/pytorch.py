@@ -8,7 +8,6 @@ _NO_DEVICES = "nothing: there are no devices"
 
 # t.name
 METHODS = {
-    "argwhere": "np.argwhere(t)",
     "bmm": "t @ other",
     "bool": "t.astype(bool)",
     "chunk": "np.array_split(t, n, axis)",
@@ -67,11 +66,33 @@ METHODS = {
     "zero_": "t.data = 0",
     "normal_": "t.data = rng.normal(mean, std, t.shape)",
     "uniform_": "t.data = rng.uniform(low, high, t.shape)",
-} | {
+    "add": "t + other",
+    "sub": "t - other",
+    "mul": "t * other",
+    "div": "t / other",
+    "neg": "-t",
+    "ne": "t != other",
+    "amax": "t.max(axis)",
+    "amin": "t.min(axis)",
+    "clamp_min": "t.clip(min)",
+    "det": "ag.linalg.det(t)",
+    "inverse": "ag.linalg.inv(t)",
+    "new_zeros": "np.zeros(shape, t.dtype)",
+    "detach_": "t = t.detach()",
+    "register_hook": "ag.custom_op to change a gradient; to see one, read t.grad",
+}
+METHODS |= {
     name: f"ag.{name}(t)"
     for name in (
-        "diag", "erf", "flip", "log_softmax", "logsumexp", "norm", "sigmoid", "softmax", "sort",
-        "tril", "triu",
+        "diag", "erf", "flip", "log_softmax", "logsumexp", "norm", "roll", "sigmoid", "softmax",
+        "sort", "tile", "tril", "triu",
+    )
+}  # fmt: skip
+METHODS |= {
+    name: f"np.{name}(t)"
+    for name in (
+        "argwhere", "ceil", "floor", "isfinite", "isinf", "isnan", "log2", "log10", "median",
+        "nonzero", "round", "sign",
     )
 }  # fmt: skip
 
@@ -92,7 +113,11 @@ FUNCTIONS = {
     "randn_like": "rng.normal(size=t.shape)",
     "randperm": "rng.permutation(n)",
     "compile": "ag.jit(step)",
-    "inverse": "ag.linalg.inv(a)",
+    "nn": "`from glassgrad import nn`",
+    "optim": "nn.optim",
+    "dropout": "nn.Dropout(p)",
+    "embedding": "table[indices]",
+    "leaky_relu": "ag.where(t > 0, t, slope * t)",
     "lgamma": "ag.gammaln(t)",
     "logsigmoid": "ag.log_sigmoid(t)",
     "scaled_dot_product_attention": "ag.attention(q, k, v)",

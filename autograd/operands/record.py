@@ -33,6 +33,11 @@ def compute(op: Any, values: Sequence[Number], params: Params) -> tuple[Number, 
         return op.forward(*values, work=work, **params), work
     except np.linalg.LinAlgError:  # which says enough, and which callers catch by its type
         raise
+    except TypeError as error:  # which would blame the op's forward function, often a lambda
+        for option in params:
+            if f"unexpected keyword argument '{option}'" in str(error):
+                raise TypeError(f"{op.name}: takes no option {option}=") from None
+        raise
     except (ValueError, IndexError) as error:
         shapes = " and ".join(str(shape_of(x)) for x in values[:8])
         kind = IndexError if isinstance(error, IndexError) else ValueError

@@ -54,7 +54,8 @@ def flip(x: Number, axis: Axis = None) -> Number:
     x = as_operand(x, "flip")
     ndim = len(shape_of(x))
     axes = range(ndim) if axis is None else normalize_axis_tuple(axis, ndim, "flip")
-    return index(x, tuple(slice(None, None, -1 if a in axes else None) for a in range(ndim)))
+    key = tuple(slice(None, None, -1 if a in axes else None) for a in range(ndim))
+    return index(x, key) if key else x
 
 
 @advises_on_keywords

@@ -25,3 +25,5 @@ SCATTERS: dict[Op, slice] = {
     indexing.scatter: slice(1),
     sliding.overlap_add: slice(1),
 }
+# In NumPy, the result of one of these shares its memory with the operand.
+VIEWS = frozenset({indexing.getitem, shapes.reshape_op, shapes.transpose_op})

@@ -58,8 +58,12 @@ def _contract(a: Factor, b: Factor, needed: str) -> Factor:
     summed = [c for c in a.letters if c not in needed]
     rows = [c for c in a.letters if c not in b.letters]
     columns = [c for c in b.letters if c not in a.letters]
-    left, right = a.laid_out(*batch, rows, summed), b.laid_out(*batch, summed, columns)
-    product = matmul(left, right) if summed else multiply(left, right)
+    if batch and not rows and not columns:  # many dot products, each too small for a matmul
+        product = multiply(a.laid_out(*batch, summed), b.laid_out(*batch, summed))
+        product = reductions.sum(product, -1) if summed else product
+    else:
+        left, right = a.laid_out(*batch, rows, summed), b.laid_out(*batch, summed, columns)
+        product = matmul(left, right) if summed else multiply(left, right)
     shape = a.sizes(batch + rows) + b.sizes(columns)
     return Factor(_in_shape(product, shape), "".join(batch + rows + columns))
 

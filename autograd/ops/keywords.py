@@ -17,8 +17,16 @@ KEYWORDS = {
     "unbiased": "ddof=1 for True and ddof=0 for False",
     "descending": "a minus sign on the input, or [..., ::-1] on the result",
     "start_dim": "t.reshape(*t.shape[:start_dim], -1)",
+    "is_causal": "causal=",
+    "attn_mask": "mask= for bools, or bias= for floats",
+    "normalized_shape": "axis=",
     "retain_graph": "nothing: the graph is always kept",
     "create_graph": "ag.grad(f), which nests",
+}
+# Methods that both have, but to which PyTorch gives more arguments.
+LONGER = {
+    "ravel": ("t.flatten(n)", "t.reshape(*t.shape[:n], -1)"),
+    "repeat": ("t.repeat(a, b, c)", "ag.tile(t, (a, b, c))"),
 }
 
 
@@ -35,8 +43,12 @@ def advises_on_keywords(function: Function) -> Function:
             return function(*args, **kwargs)
         except TypeError as error:
             unexpected = re.search(r"unexpected keyword argument '(\w+)'", str(error))
-            if unexpected is None or (word := unexpected[1]) not in KEYWORDS.keys() & kwargs:
+            if unexpected and (word := unexpected[1]) in KEYWORDS.keys() & kwargs:
+                message = f"{function.__name__}: {advice(f'{word}=', KEYWORDS[word])}"
+            elif function.__name__ in LONGER and "were given" in str(error):
+                message = advice(*LONGER[function.__name__])
+            else:
                 raise
-        raise TypeError(f"{function.__name__}: {advice(f'{word}=', KEYWORDS[word])}")
+        raise TypeError(message)
 
     return advising  # type: ignore[return-value]

@@ -35,7 +35,7 @@ class At(Generic[Result]):
 def at(x: Data) -> At[Any]:
     """`x.at` for an x that may be plain data: `ag.at(x)[i].set(v)`."""
     array = as_operand(x, "at")
-    return At(array if hasattr(array, "dtype") else reshape(array, ()))
+    return At(array if hasattr(array, "dtype") else astype(array, dtype_of(array)))
 
 
 def in_dtype_of(x: Number, values: Any, name: str) -> Number:

@@ -68,7 +68,7 @@ def add_in_place(x):
     "leave",
     [
         np.cbrt,
-        lambda x: np.percentile(x, 30),
+        np.nanstd,
         np.multiply.accumulate,
         special.j0,
         lambda x: np.sum(x, dtype=np.float32),
