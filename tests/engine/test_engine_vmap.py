@@ -274,6 +274,20 @@ def test_the_checks_and_the_pictures_read_its_graph():
     assert "cross_entropy" in str(ag.explain(loss.inputs[0]))
 
 
+def test_fuse_repairs_the_formula_of_one_sample(run):
+    def textbook(z, y):
+        return -ag.log(ag.exp(z)[y] / ag.exp(z).sum())
+
+    z, y = np.array([[1000.0, 0], [1, 2]]), np.array([1, 0])
+    for transform in (lambda f: f, ag.grad):
+        expected = loop(transform(ag.cross_entropy))(z, y)
+        for f in (ag.fuse(ag.vmap(transform(textbook))), ag.vmap(transform(ag.fuse(textbook)))):
+            assert_allclose(run(f)(z, y), expected, rtol=1e-12, strict=True)
+            assert type(f(z, y)) is np.ndarray
+    shared = ag.fuse(ag.vmap(textbook, (None, 0)))(z[0], y)
+    assert (type(shared), shared.tolist()) == (np.ndarray, [1000, 0])
+
+
 # Exact zeros, and samples that go wrong
 
 
@@ -311,7 +325,6 @@ def test_a_sample_that_is_not_selected_adds_exactly_zero():
     close(got, ag.grad(lambda w: losses(w, X[good]).sum())(W))
 
 
-@pytest.mark.filterwarnings("ignore:vmap")
 def test_some_samples_have_ignored_labels(run):
     z, y = rng.normal(size=(3, 2, 4)), np.array([[0, 3], [1, -100], [2, 2]])
     close(run(ag.vmap(ag.grad(ag.cross_entropy)))(z, y), loop(ag.grad(ag.cross_entropy))(z, y))

@@ -61,13 +61,15 @@ def whole_graph(
     return [whole(x) for x in outputs]
 
 
-def _as_one_node(record: Record, inputs: list[Samples], batch: Batch, mapper: Mapper) -> Node:
+def _as_one_node(record: Record, inputs: list[Samples], batch: Batch, mapper: Mapper) -> Number:
     op = Mapped(record.op, batch.size, [x.mapped for x in inputs], mapper)
     operands = tuple(x.data for x in inputs)
+    if not any(map(is_tracked, operands)):
+        return op(*operands, **record.params)
     sources = tuple(x if is_tracked(x) else None for x in operands)
     values = tuple(batch.as_input(x).data for x in record.values)
     whole = Record(op, operands, sources, values, record.params, record.out.samples)
-    return Tensor._result(whole, any(x is not None for x in sources))
+    return Tensor._result(whole, True)
 
 
 class Mapped(Variadic):
