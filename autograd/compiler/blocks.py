@@ -75,7 +75,7 @@ def _speed(loops: list[Dimension], i: int, width: int) -> float:
     """About what part of the processor's speed is left, if vectors lie along this loop."""
     loop = loops[i]
     speed = loop.size / (width * math.ceil(loop.size / width))
-    for side in (1, 2, 3):
+    for side in (1, 2, 3):  # a, b and c
         uses = math.prod(other.size for other in loops if not other[side])
         if loop[side] not in (0, 1):
             speed /= 1 + SLOW_LANES / (uses if loop.c else 1)

@@ -98,18 +98,18 @@ def lower_overlap_add(
 ) -> Instruction | None:
     x, made = pieces.instruction, pieces.instruction.base
     places = sliding.window_strides(dense(shape).strides, how["stride"], how["dilation"])
-    overlaps = sliding.may_overlap(**how)
-    if overlaps and x.size == made.size and is_dense(x.shape, x.layout.strides):
-        loops = _through(_loops_of(made), "c", x.shape, places)
-        if loops:
-            return _product(builder, made.args[0], made.args[1], loops, shape, adds=True)
     if x.size == math.prod(shape) and is_dense(x.shape, places):  # as for a kernel of one entry
         return pieces.reshape(shape).instruction  # type: ignore[no-any-return]
-    if not overlaps:
-        part = builder.append(copy_of(x))
-        return builder.append(
-            Instruction("join", None, (part,), shape, dtype, (Layout(0, places),))
-        )
+    reshaped = x.size == made.size and is_dense(x.shape, x.layout.strides)
+    if not sliding.may_overlap(**how):
+        # Without the reshape between them, the loop that makes the pieces can store them too.
+        layout = Layout(0, places)
+        target = Instruction("view", None, (), x.shape, dtype, layout)
+        direct = views.reshape(target, made.shape, {}) if reshaped else None
+        part = builder.append(copy_of(made if direct else x))
+        return builder.append(Instruction("join", None, (part,), shape, dtype, (direct or layout,)))
+    if reshaped and (loops := _through(_loops_of(made), "c", x.shape, places)):
+        return _product(builder, made.args[0], made.args[1], loops, shape, adds=True)
     if dtype.kind != "f":
         return None
     one = builder.constant(dtype.type(1)).instruction

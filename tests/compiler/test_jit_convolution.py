@@ -60,6 +60,7 @@ def test_images_are_turned_round_once_each_way():
     weights = [rng.normal(size=(3, c, 3, 3)) for c in (2, 3)]
     kernels = assert_compiles_to_the_same(ag.grad(loss), weights, rng.normal(size=(8, 2, 8, 8)))
     assert sum("transpose" in kernel for kernel in kernels) == 2
+    assert not any("x2x2x1x" in kernel for kernel in kernels)  # pooling stores its gradient once
     assert not any(kernel.startswith("8x3x") for kernel in kernels)
 
 
