@@ -78,7 +78,7 @@ def _weight_rule(
 
 
 def _bias_rule(g: Number, *_: Number, **__: Any) -> Number:
-    return sum_op(_rows(batch_last(g), 1), axis=(2,), keepdims=False)[0]
+    return sum_op(g, axis=(0, *range(2, g.ndim)), keepdims=False)
 
 
 conv_op = Op("conv", _convolve, _input_rule, _weight_rule, work=_kept_patches, kind="derived")
