@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 import numpy as np
-from scipy import special
+from floats_only import special
 
 import autograd as ag
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
+from floats_only import special
 from op_samples import SAMPLES
-from scipy import special
 
 import autograd as ag
 import nn
