@@ -8,6 +8,17 @@ from importlib.util import find_spec
 from typing import Any
 
 
+class Panels(list[Any]):
+    """The axes of a plot. In a notebook the figure shows itself, so this list shows nothing."""
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        """Save the figure, as matplotlib's `savefig` does."""
+        self[0].figure.savefig(*args, **options)
+
+    def _ipython_display_(self) -> None:
+        pass
+
+
 @dataclass(repr=False)
 class History:
     """One entry in each list for each finished epoch. A notebook shows it as a plot.
@@ -35,11 +46,11 @@ class History:
         parts = [f"epochs={len(self.loss)}", self.summary(), "interrupted" * self.interrupted]
         return f"History({', '.join(filter(None, parts))})"
 
-    def plot(self) -> Any:
-        """Draw the curves in a new matplotlib figure, and return its list of axes."""
+    def plot(self) -> Panels:
+        """Draw the curves in a new matplotlib figure, and return its axes, which can `savefig`."""
         from matplotlib import pyplot
 
-        return self._draw(pyplot.figure()).axes  # a notebook would show the figure itself twice
+        return Panels(self._draw(pyplot.figure()).axes)
 
     def _repr_png_(self) -> bytes | None:
         if not self.loss or find_spec("matplotlib") is None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..operands import Array, as_operand, peek, quiet
+from ..view.markup import unless_sanitised
 from .accuracy import errors, half_the_digits, relative
 from .arguments import name_of
 from .precision import Unavailable, finfo, is_half
@@ -85,9 +86,10 @@ class Sweep(Report):
         from matplotlib.figure import Figure  # not pyplot, which would keep the figure for ever
 
         if axes is None:
-            axes = Figure(figsize=(9.5, 3.8), layout="constrained").subplots(1, 2, sharey=True)
+            axes = Figure(figsize=(9.5, 4.2), layout="constrained").subplots(1, 2, sharey=True)
         eps, half = float(finfo(self.dtype).eps), half_the_digits(self.dtype)
         for side, (panel, title) in enumerate(zip(axes, ("value", "gradient"), strict=True)):
+            marks = []
             for i, (name, curve) in enumerate(self.curves.items()):
                 measured = (curve.value_error, curve.gradient_error)[side]
                 error = np.where(np.isinf(measured), np.nan, np.clip(measured, eps / 4, 2))
@@ -97,14 +99,18 @@ class Sweep(Report):
                     for x in xs[:3]:
                         if self._breaks_at(measured, x, half if marker == "o" else 1e300):
                             panel.plot(x, y, marker, color=colour, ms=8, mec="white", zorder=3)
-                            offset = {"xytext": (7, -11 - 10 * i), "textcoords": "offset points"}
-                            panel.annotate(f"{x:.4g}", (x, y), color=colour, size=9, **offset)
+                            marks.append((x, y, colour))
                 gone = np.where(np.isinf(measured), 20, np.nan)
                 panel.plot(self.inputs, gone, color=colour, lw=3, alpha=0.5)
+            # No curve passes above the panel, so that is where the inputs are written.
+            for k, (x, y, colour) in enumerate(sorted(marks)):
+                panel.vlines(x, y, 200, color=colour, lw=0.7, ls=":")
+                above = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
+                style = {"color": colour, "size": 9, "ha": "center"}
+                panel.annotate(f"{x:.4g}", (x, 1), (0, 3 + 11 * (k % 3)), **above, **style)
+            panel.set_title(title, pad=38)
             panel.axhline(half, color="gray", lw=0.8, ls=":")
-            panel.set(
-                yscale="log", ylim=(eps / 16, 200), title=title, xlabel=_literal(self._variable)
-            )
+            panel.set(yscale="log", ylim=(eps / 16, 200), xlabel=_literal(self._variable))
             panel.spines[["top", "right"]].set_visible(False)
         if self.inputs[0] > 0 and self.inputs[-1] > 1e3 * self.inputs[0] > 10 * self.inputs[1]:
             for panel in axes:
@@ -132,7 +138,7 @@ class Sweep(Report):
         self.plot().savefig(picture := io.BytesIO(), format="png", dpi=130)
         source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
         image = f'<img src="{source}" alt="error against input" style="width:58em;max-width:100%">'
-        return super()._repr_html_() + image
+        return super()._repr_html_() + unless_sanitised(image)
 
 
 def _literal(text: str) -> str:

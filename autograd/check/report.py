@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
+from ..view import markup
 from ..view.numerals import entry as entry
 
 Table = Sequence[Sequence[str]]  # the first row is the heading
 
 # No colour is set but the badge's, so the page's own theme, light or dark, shows through.
-_CELL = "padding:.2em .7em;border:0;border-bottom:1px solid #8884;background:none;color:inherit"
+_NOTE = "margin:.3em 0;max-width:58em;font-size:90%;opacity:.8"
 _BADGE = "padding:.1em .55em;border-radius:.3em;color:#fff;font-weight:600;margin-right:.4em"
 
 
@@ -46,13 +47,10 @@ class Report:
 
     def _repr_html_(self) -> str:
         colour = "#1a7f37" if self.ok else "#cf222e" if self.checked else "#9a6700"
-        badge = f'<span style="{_BADGE};background:{colour}">{self._badge}</span>'
-        parts = [f'<p style="margin:.5em 0;max-width:52em">{badge} {_html(self.verdict)}</p>']
-        parts += [_html_table(table) for table in self._tables()]
-        parts += [
-            f'<p style="margin:.3em 0;max-width:58em;font-size:90%;opacity:.8">{_html(note)}</p>'
-            for note in self.notes
-        ]
+        badge = f'<span style="{_BADGE};background:{colour}"><b>{self._badge}</b></span>'
+        parts = [f'<div style="margin:.5em 0;max-width:52em">{badge} {_html(self.verdict)}</div>']
+        parts += [markup.table(table) for table in self._tables()]
+        parts += [f'<div style="{_NOTE}">{_html(note)}</div>' for note in self.notes]
         # The classes keep MathJax away from a label that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -72,19 +70,6 @@ def _text_table(table: Table) -> str:
         for row in table
     ]
     return "\n".join(lines)
-
-
-def _html_table(table: Table) -> str:
-    rows = []
-    for i, row in enumerate(table):
-        tag = "td" if i else "th"
-        cells = "".join(
-            f'<{tag} style="{_CELL};text-align:{"right" if j else "left"}">{escape(cell)}</{tag}>'
-            for j, cell in enumerate(row)
-        )
-        rows.append(f'<tr style="background:none">{cells}</tr>')
-    style = "border-collapse:collapse;margin:.7em 0;font-variant-numeric:tabular-nums;color:inherit"
-    return f'<div style="overflow-x:auto"><table style="{style}">{"".join(rows)}</table></div>'
 
 
 def number(x: Any, digits: int = 7) -> str:

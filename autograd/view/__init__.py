@@ -2,6 +2,18 @@
 
 from .explanation import Explanation, explain
 from .explorer import Explorer, explore
+from .layers import Layers, plot_layers
 from .picture import Picture, draw
+from .variables import keep_names
 
-__all__ = ["Explanation", "Explorer", "Picture", "draw", "explain", "explore"]
+__all__ = [
+    "Explanation",
+    "Explorer",
+    "Layers",
+    "Picture",
+    "draw",
+    "explain",
+    "explore",
+    "keep_names",
+    "plot_layers",
+]

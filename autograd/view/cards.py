@@ -14,7 +14,7 @@ from .graph import INLINE, WIDE, Graph
 from .names import family, one_line
 from .notation import Text
 from .numerals import DIGITS, dimensions, together
-from .scene import Card, Scene
+from .scene import EXACT, Card, Scene
 from .terms import Term
 
 LONGEST_FORMULA = 36
@@ -31,6 +31,8 @@ class Face(NamedTuple):
     gradient: Array | None
     several: bool  # the arrays pool the entries of several nodes
     grade: str = ""  # a key of `colours.GRADES`
+    faulty: bool = False  # it holds a NaN, or an infinity that does harm
+    origin: str = ""  # what begins here, and where
 
 
 def face(scene: Scene, card: Card, gradient_of: Callable[[int], Number] | None) -> Face:
@@ -47,7 +49,10 @@ def face(scene: Scene, card: Card, gradient_of: Callable[[int], Number] | None) 
     size = len(card.members) // card.count
     if card.group:
         formula = one_line(card.group.name)
-        tags.append(f"{size:,} nodes{' each' * (card.count > 1)}")
+        if path := graph.paths.get(card.group):
+            own = path.rpartition(".")[2]
+            tags += [path] if card.count == 1 else [own] * (not own.isdigit())
+        tags += [f"{size:,} nodes{' each' * (card.count > 1)}"] * (size > 1)
     elif record is None:
         formula = ""
     elif scene.way == "stretches" and size > 1:
@@ -85,7 +90,7 @@ def _name(scene: Scene, card: Card) -> str:
             if not shape_of(graph.items[i]) and not graph.names.given(graph.items[i]):
                 return ""
             return vertex_name(graph, i)
-        if scene.way == "none":
+        if scene.way in EXACT:
             return vertex_name(graph, i)
     if graph.role(card.shown[0]) == "constant" and len(card.shown) > 100:
         return ""
@@ -121,7 +126,7 @@ def _formula(scene: Scene, card: Card) -> str:
     record = graph.records[i]
     assert record is not None
     plain = one_line(record.op.name)
-    if card.count > 1 or len(record.operands) > WIDE:
+    if (card.count > 1 and not scene.once_a_call(card)) or len(record.operands) > WIDE:
         return plain
     args = []
     operands = zip(graph.inputs[i], record.operands, record.values, strict=True)
@@ -133,7 +138,10 @@ def _formula(scene: Scene, card: Card) -> str:
             name = graph.names.given(x) or (graph.names.of(x) if shape_of(x) else None)
         else:
             source = scene.cards[scene.card_of[j]]
-            name = _name(scene, source) if source.shown == [j] else ""
+            # The first of some blocks reads what came before, and the others read each other.
+            alike = {scene.card_of[graph.inputs[k][position]] for k in card.shown}
+            known = source.shown == [j] or (scene.way == "blocks" and len(alike) == 1)
+            name = _name(scene, source) if known and len(alike) == 1 else ""
             if not name and (shape_of(x) or graph.tracked(j)):
                 return plain
         args.append(Term(value, name or None))

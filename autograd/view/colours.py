@@ -16,6 +16,28 @@ GRADES = {
     "inherited": ("wrong by inheritance", "#9a6700", "#fff6dc"),
     "right": ("✓ right", "#1a7f37", "#e6f6ea"),
 }
+ON_TINT = "#1b2431"  # the ink on a gradient's colour, which is the same in a dark theme
+PARAMETER, BAR = "#1d7a63", "#7d8ba0"
+FILLS = {"parameter": "#eef8f3", "group": "#f1f3f7", "mark": "#f6efff"}
+FRAME_FILLS, FRAME_LINE = ("#f6f7fa", "#edf0f5"), "#cfd5df"
+
+# What an SVG turns to where the page around it is dark.
+DARK_INKS = {
+    INK: "#e8ecf2", MUTED: "#a3aebd", PARAMETER: "#4fd1ad", MARK: "#c39bff", TROUBLE: "#ff6b9d",
+    FRAME_LINE: "#414b59", GRADES["wrong"][1]: "#ff8296", GRADES["inherited"][1]: "#e3b341",
+    GRADES["right"][1]: "#56d364",
+}  # fmt: skip
+DARK_FILLS = {
+    PAPER: "#171b22", FRAME_FILLS[0]: "#20262f", FRAME_FILLS[1]: "#282f3a",
+    FILLS["parameter"]: "#16302a", FILLS["group"]: "#303845", FILLS["mark"]: "#2e2342",
+    GRADES["wrong"][2]: "#3d1d25", GRADES["inherited"][2]: "#382e14", GRADES["right"][2]: "#17301f",
+}  # fmt: skip
+_RULES = [
+    *(f"text[fill='{a}']{{fill:{b}}}" for a, b in DARK_INKS.items()),
+    *(f"[stroke='{a}']{{stroke:{b}}}" for a, b in DARK_INKS.items()),
+    *(f":not(text)[fill='{a}']{{fill:{b}}}" for a, b in DARK_FILLS.items()),
+]
+DARK_STYLE = f"@media (prefers-color-scheme:dark){{.glassgrad-picture{{{''.join(_RULES)}}}}}"
 
 
 class Scale:
@@ -39,7 +61,7 @@ class Scale:
         share = self.strength(g) ** 1.5  # the eye tells deep tints apart less well than pale ones
         pale, deep = POSITIVE if g > 0 else NEGATIVE
         channels = (round(a + (b - a) * share) for a, b in zip(pale, deep, strict=True))
-        return "#" + bytes(channels).hex(), INK
+        return "#" + bytes(channels).hex(), ON_TINT
 
     def ticks(self) -> list[float]:
         """The gradients that a legend shows."""

@@ -10,7 +10,7 @@ from ..gradients.basics import seed
 from ..operands import Number, dtype_of, quiet, shape_of
 from .backward_pass import BackwardPass
 from .graph import Graph
-from .numerals import brief
+from .numerals import brief, entry
 from .origin import Origin, backward_origin, forward_origin
 from .scene import Edge, Scene
 
@@ -54,6 +54,31 @@ class Flow:
         if all(math.isfinite(g) if type(g) is float else np.isfinite(g).all() for g in leaves):
             return None
         return backward_origin(graph.order, self._pass)
+
+    @cached_property
+    def spoilt(self) -> set[int]:
+        """The vertices whose infinities do harm: the origin, and those that it spoils in turn.
+
+        A mask of −∞ is not among them.
+        """
+        graph = self.graph
+        start = self.origin and self.origin.kind == "forward" and graph.find(self.origin.node)
+        found = [start] if type(start) is int else []
+        seen = set(found)
+        for i in found:  # the list grows as we go
+            fresh = {j for j in graph.users[i] if not np.isfinite(graph.value(j)).all()} - seen
+            found += fresh
+            seen |= fresh
+        return seen
+
+    def beginning(self) -> str:
+        """What begins at the origin, and at which entry."""
+        assert self.origin is not None
+        kind, node, place, _ = self.origin
+        i = self.graph.find(node)
+        nan = i is not None and np.isnan(np.ravel(self.graph.value(i))[place])
+        what = "a bad gradient" if kind == "backward" else "NaN" if nan else "∞"
+        return f"{what} begins here" + entry(" at ", shape_of(node), place) * bool(shape_of(node))
 
     def gradient(self, i: int) -> Number:
         """The gradient of a vertex; None if none reaches it."""

@@ -1,6 +1,6 @@
 """One step of a graph as formulas. They come from running the op's own rules on terms."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -8,12 +8,11 @@ import numpy as np
 
 from .. import backprop
 from ..fused.softmax_ops import softmax_op
-from ..node import Node
+from ..node import Node, Record
 from ..operands import Number, dtype_of, quiet, shape_of
 from ..ops.elementwise import tanh
 from ..ops.lists import largest
 from ..ops.reductions import max_op
-from .algebra import tidy
 from .flow import Flow
 from .graph import Graph, Shift
 from .notation import Text
@@ -22,41 +21,68 @@ from .terms import Term, as_term, in_full_shape
 LONGEST = 160  # characters of a formula that is still worth reading
 
 
+Rename = Callable[[Number, str], str]
+
+
+def blank(what: int | str) -> str:
+    """A name to be filled in later: an operand's position, "out" or "top". No label looks so."""
+    return f"\ue000{what}\ue001"
+
+
+def has_local(record: Record, position: int) -> bool:
+    """Whether the contribution to an operand is a plain product: upstream × local.
+
+    Otherwise the local derivative is a Jacobian, which the rule applies without forming it.
+    """
+    shape = shape_of(record.out)
+    return not shape or (record.op.elementwise and shape_of(record.values[position]) == shape)
+
+
+def is_named(record: Record, position: int) -> bool:
+    """Whether formulas name an operand. A plain number stays one, so x ** 3 gives 3 x²."""
+    x, target = record.operands[position], position == 1 and record.op.kind == "fused"
+    return isinstance(x, Node) or bool(shape_of(x)) or target  # the t of σ - t
+
+
 class Equation:
-    """The vertex `i`, which an op made. `rename` may change the name of a node."""
+    """The vertex `i`, which an op made. `rename` may change the name of a node.
+
+    With `blanks`, each name is a blank, and so are the plain numbers at those positions.
+    """
 
     def __init__(
-        self, flow: Flow, i: int, rename: Callable[[Number, str], str] = lambda _, name: name
+        self,
+        flow: Flow,
+        i: int,
+        rename: Rename = lambda _, name: name,
+        blanks: Collection[int] | None = None,
     ) -> None:
         graph = flow.graph
         record = graph.records[i]
         assert record is not None
         self.node, self.record, self.op = graph.items[i], record, record.op
         self.name = rename(self.node, graph.names.of(self.node))
+        self._top = flow.top if shape_of(graph.root) else rename(graph.root, flow.top)
+        self._short_name: Callable[[], str] = partial(graph.names.short, "q", self.node)
+        if blanks is not None:  # the explorer shows one step at a time, so each may have its q
+            self.name, self._top = blank("out"), blank("top")
+            self._short_name = partial(graph.names.unused, "q")
         self.operands: list[Number] = []
         self.shift: tuple[Term, Term] | None = None  # a constant that is a maximum, and of what
         for position, (x, value) in enumerate(zip(record.operands, record.values, strict=True)):
-            target = position == 1 and self.op.kind == "fused"  # the t of σ - t
-            if shift := graph.shifts.get((i, position)):
+            if blanks is not None:
+                if position in blanks or is_named(record, position):
+                    value = Term(value, blank(position))
+            elif shift := graph.shifts.get((i, position)):
                 value = Term(value, shift.name)
-                self.shift = value, _maximum(graph, shift, rename)
-            elif isinstance(x, Node) or shape_of(x) or target:
+                self.shift = value, maximum_of(graph, shift, rename)
+            elif is_named(record, position):
                 value = Term(value, rename(x, graph.names.of(x, record, position)))
-            self.operands.append(value)  # a plain number stays one, so that x ** 3 gives 3 x²
+            self.operands.append(value)
         self.out = Term(record.out, self.name)
         args = [as_term(x) for x in self.operands]
         self.forward = Term(record.out, None, self.op, args, record.params)
         self.upstream = flow.gradient(i)
-        self._top = flow.top if shape_of(graph.root) else rename(graph.root, flow.top)
-        self._short_name = partial(graph.names.short, "q", self.node)
-
-    def has_local(self, position: int) -> bool:
-        """Whether the contribution to an operand is a plain product: upstream × local.
-
-        Otherwise the local derivative is a Jacobian, which the rule applies without forming it.
-        """
-        same = shape_of(self.record.values[position]) == self.out.shape
-        return not self.out.shape or (self.op.elementwise and same)
 
     @cached_property
     @quiet
@@ -87,17 +113,19 @@ class Equation:
 
     @cached_property
     def _local_formulas(self) -> Sequence[Number]:
-        return self._run_rules(Term(self._one))
+        wanted = [
+            x if has_local(self.record, p) else None for p, x in enumerate(self.record.sources)
+        ]
+        return self._run_rules(Term(self._one), wanted)
 
     @cached_property
     def _rule_formulas(self) -> Sequence[Number]:
-        return self._run_rules(Term(self.upstream, (self._top, self.name)))
+        return self._run_rules(Term(self.upstream, (self._top, self.name)), self.record.sources)
 
     @quiet
-    def _run_rules(self, g: Term) -> Sequence[Number]:
-        record = self.record
+    def _run_rules(self, g: Term, wanted: Sequence[Node | None]) -> Sequence[Number]:
         try:
-            return self.op.pullback(g, self.out, self.operands, record.params, record.sources)
+            return self.op.pullback(g, self.out, self.operands, self.record.params, wanted)
         except Exception:  # a user's rule may do anything that a term cannot: math.erf, SciPy, ...
             return [None] * len(self.operands)
 
@@ -107,13 +135,17 @@ class Equation:
             return None
         formula = as_term(part)
         if self.op.kind == "fused" or self.op is tanh:
+            # SymPy takes half a second to load, and `draw` does not need it.
+            from .algebra import tidy
+
             with suppress(OverflowError):
                 formula = tidy(formula, self.forward, self.out)
         formula = _abbreviated(formula, self._short_name)
         return formula if len(Text().write(formula)) <= LONGEST else None
 
 
-def _maximum(graph: Graph, shift: Shift, rename: Callable[[Number, str], str]) -> Term:
+def maximum_of(graph: Graph, shift: Shift, rename: Rename = lambda _, name: name) -> Term:
+    """What a shift stands for."""
     logits = [
         Term(graph.value(j), rename(graph.items[j], graph.names.of(graph.items[j])))
         for j in shift.logits

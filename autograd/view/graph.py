@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..mode import mode
 from ..node import Node, Record, data_of, topological_order
 from ..operands import Number, shape_of
 from ..ops.elementwise import add, subtract
-from .names import Names
+from .names import Names, one_line
 
 INLINE = -1  # in place of an operand's number: it is written in the formula, and has no card
 WIDE = 4  # an op with more operands than this is too long to write out
@@ -128,6 +129,15 @@ class Graph:
                 group = group.inner
             found[i] = scope
         return found
+
+    @cached_property
+    def paths(self) -> dict[Scope, str]:
+        """Where each module that was called lies in the outermost one: blocks.1.attention."""
+        known: dict[int, str] = {}
+        for scope in self.scopes:
+            if id(scope.owner) not in known and hasattr(type(scope.owner), "named_modules"):
+                known = {id(module): path for path, module in scope.owner.named_modules()} | known
+        return {s: one_line(known[id(s.owner)]) for s in self.scopes if known.get(id(s.owner))}
 
     def _find_shifts(self) -> dict[tuple[int, int], Shift]:
         """The constants that are a maximum, by the vertex that uses them and their place in it."""

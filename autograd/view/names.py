@@ -23,6 +23,13 @@ MAX_CALLERS = 3
 MAX_LENGTH = 60
 
 
+class Variable(str):
+    """A label that `keep_names` gave. It gives way to the name that the caller has for the node."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
 class Names:
     """Names for the nodes in `order` and their constants. `owners` are the modules it called."""
 
@@ -42,19 +49,29 @@ class Names:
                 self._found[node] = name
             self._found.setdefault(node, name)
         paths = _module_paths(variables, owners, order)
-        self._found |= paths
+        self._variables = self._found
+        self._found = self._found | paths
         self.parameters.update(paths)
 
     def given(self, x: Number) -> str | None:
         """The name that the user knows this by, if any."""
         if isinstance(x, Node):
-            name = self._found.get(x) if x.label is None or x.label == "" else x.label
+            name = x.label
+            if name is None or name == "" or type(name) is Variable:
+                name = self._found.get(x, name or None)
             return None if name is None else one_line(name)
         if not shape_of(x):
             return None
         # A loss reshapes its labels, so an array is known by its entries.
         same = (name for name, a in self._arrays if a is x or _same_entries(a, x))
         return next(same, None)
+
+    def others(self, x: Number, given: str | None) -> list[str]:
+        """What else a node may be looked up by: its label, its path or its variable."""
+        if given is None or not isinstance(x, Node):
+            return []
+        names = (x.label, self._found.get(x), self._variables.get(x))
+        return [str(name) for name in dict.fromkeys(names) if name and name != given]
 
     def call(self, x: Number, name: str) -> None:
         """Give a constant array a name."""
@@ -99,7 +116,10 @@ class Names:
 
 def one_line(text: object) -> str:
     """Text of bounded length, with a space for each character that cannot be printed."""
-    line = "".join(c if c.isprintable() else " " for c in str(text)).strip() or "''"
+    line = str(text)
+    if not line.isprintable():
+        line = "".join(c if c.isprintable() else " " for c in line)
+    line = line.strip() or "''"
     return line if len(line) <= MAX_LENGTH else f"{line[:29]}…{line[-30:]}"
 
 
@@ -110,6 +130,7 @@ def family(names: Sequence[str]) -> str:
         return "".join(
             column[0] if len(set(column)) == 1 else "*" for column in zip(*pieces, strict=True)
         )
+    names = list(dict.fromkeys(names))
     return ", ".join(names[:2]) + (", …" if len(names) > 2 else "")
 
 

@@ -8,13 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from ..collector import collector_paused
 from ..node import Node
 from . import dot, layout
-from .cards import face
-from .colours import GRADES
+from .cards import Face, face
+from .colours import DARK_STYLE, GRADES
 from .flow import Flow, has_run, held
-from .folding import BUDGET, Choice
+from .folding import Choice
 from .graph import as_node, as_nodes, graphs_of
 from .names import one_line
 from .scene import Scene
@@ -75,7 +77,8 @@ def clean_svg(raw: bytes) -> str:
     text = raw.decode()
     text = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", text[text.index("<svg") :], flags=re.S)
     font = f' font-family="{dot.FONT}"'  # once is enough
-    return text.replace(font, "").replace(" xmlns=", f"{font} xmlns=", 1)
+    text = text.replace(font, "").replace(" xmlns=", f'{font} class="glassgrad-picture" xmlns=', 1)
+    return text.replace(">\n", f">\n<style>{DARK_STYLE}</style>\n", 1)
 
 
 def _fitted(svg: str) -> str:
@@ -98,7 +101,7 @@ def draw(
     depth: int | None = None,
     fold: Any = (),
     unfold: Any = (),
-    budget: float = BUDGET,
+    budget: float | None = None,
 ) -> Picture:
     """Draw the graph behind a node, with each value and gradient. Several are drawn side by side.
 
@@ -111,14 +114,11 @@ def draw(
     direction  "LR", "TB", "RL" or "BT"; by default, whichever suits the graph
     depth      how many levels of groups (modules, composed functions) are open; 0 folds all
     fold       groups to fold, and `unfold` groups to keep open: names or modules
-    budget     a graph of more nodes than this is folded, and its repeats are rolled into "× N"
+    budget     a graph of more nodes than this is folded, and its repeats are rolled into "× N";
+               by default that happens to any graph that would not fit on one page
     """
-    if not nodes:
-        raise TypeError("draw: needs a node to draw")
     roots = [as_node(node, "draw") for node in nodes]
-    names = [titles] if isinstance(titles, str) else [""] * len(roots) if titles is None else titles
-    if len(names) != len(roots):
-        raise ValueError(f"draw: {len(names)} titles for {len(roots)} graphs")
+    names = titles_for(roots, titles, "draw")
     if show not in ("both", "forward", "backward"):
         raise ValueError(f"draw: show must be 'both', 'forward' or 'backward', got {show!r}")
     if grades and not set(grades.values()) <= GRADES.keys():
@@ -128,22 +128,30 @@ def draw(
     choice = Choice(graphs, budget, fold, unfold, mark)
     scenes = [choice.scene(graph, depth) for graph in graphs]
     panels = [
-        _panel(scene, title and one_line(title), show, grades or {})
-        for scene, title in zip(scenes, names, strict=True)
+        _panel(scene, title, show, grades or {}) for scene, title in zip(scenes, names, strict=True)
     ]
     summary = " and ".join(f"{len(graph):,}" for graph in graphs) + " nodes"
-    return Picture(dot.write(panels, direction), summary)
+    return Picture(dot.write(panels, direction, one_page=budget is None), summary)
+
+
+def titles_for(roots: Sequence[Node], titles: str | Sequence[str] | None, name: str) -> list[str]:
+    """A title for each graph, or an empty one. Errors begin with `name`."""
+    if not roots:
+        raise TypeError(f"{name}: needs a node to {name}")
+    given = [titles] if isinstance(titles, str) else [""] * len(roots) if titles is None else titles
+    if len(given) != len(roots):
+        raise ValueError(f"{name}: {len(given)} titles for {len(roots)} graphs")
+    return [title and one_line(title) for title in given]
 
 
 def _panel(scene: Scene, title: str, show: str, grades: Mapping[Node, str]) -> dot.Panel:
     graph = scene.graph
     notes = [scene.note()]
     gradient_of: Any = None
-    carried = None
+    carried, flow = None, Flow(graph)
     if not graph.root.requires_grad:
         notes.append("not tracked: nothing was recorded behind this node")
     elif show == "backward":
-        flow = Flow(graph)
         gradient_of = flow.gradient
         carried = flow.along(scene)
         notes.append(flow.caveat)
@@ -152,8 +160,30 @@ def _panel(scene: Scene, title: str, show: str, grades: Mapping[Node, str]) -> d
     elif show == "both":
         notes.append("no gradients yet: call backward()")
     faces = [face(scene, card, gradient_of) for card in scene.cards]
+    faces = _with_faults(scene, faces, flow)
     graded = {graph.find(node): grade for node, grade in grades.items()}
     for c, card in enumerate(scene.cards if grades else ()):
         found = set(map(graded.get, card.members))
         faces[c] = faces[c]._replace(grade=next((grade for grade in GRADES if grade in found), ""))
     return dot.Panel(scene, faces, title, notes, carried)
+
+
+def _with_faults(scene: Scene, faces: list[Face], flow: Flow) -> list[Face]:
+    bad_gradient = [f.gradient is not None and not np.isfinite(f.gradient).all() for f in faces]
+    if not any(bad_gradient) and all(np.isfinite(f.value).all() for f in faces):
+        return faces
+    faces = [
+        f._replace(
+            faulty=bad or bool(np.isnan(f.value).any()) or not flow.spoilt.isdisjoint(card.shown)
+        )
+        for f, card, bad in zip(faces, scene.cards, bad_gradient, strict=True)
+    ]
+    origin = flow.origin
+    shown = origin and (origin.kind == "forward" or any(bad_gradient))
+    if origin and shown and (i := scene.graph.find(origin.node)) is not None:
+        card, text = scene.cards[c := scene.card_of[i]], flow.beginning()
+        if card.count > 1:
+            rounds = list(dict.fromkeys(map(scene.unit, card.members)))
+            text += f", round {rounds.index(scene.unit(i)) + 1:,}"
+        faces[c] = faces[c]._replace(faulty=True, origin=text)
+    return faces

@@ -16,7 +16,7 @@ STRETCHES = 6
 class Rolling(NamedTuple):
     """How the vertices are rolled together."""
 
-    way: str  # "none", "alike", "loop" or "stretches"
+    way: str  # "none", "blocks", "alike", "loop" or "stretches"
     classes: Sequence[int]
     heads: Sequence[int]  # vertices with one head are one of the class's repeats: a long sum, say
 

@@ -13,6 +13,7 @@ from .graph import INLINE, WIDE, Graph, Scope, common_scope
 from .names import one_line
 from .repeats import Rolling
 
+EXACT = ("none", "blocks")  # the ways in which a card has one formula
 EDGES_PER_CARD = 3
 BENDS_PER_CARD = 50
 
@@ -63,12 +64,14 @@ class Scene:
         for i, (kind, scope) in enumerate(zip(rolling.classes, graph.scope, strict=True)):
             group = folded[scope]
             where = (stand_in[group], None) if group else (stand_in[scope], kind)
-            apart = i == mark or (group and self.way == "none" and self._is_callers_array(i))
-            members.setdefault(i if apart else where, []).append(i)
+            if group and self.way in EXACT and self._is_callers_array(i):
+                where = top, kind
+            members.setdefault(i if i == mark else where, []).append(i)
         self.cards = []
         for row in members.values():
             scope = graph.scope[row[0]]
-            group = folded[scope] if len(row) > 1 else None
+            alone = len(row) == 1 or (self.way in EXACT and all(map(self._is_callers_array, row)))
+            group = None if alone else folded[scope]
             self.cards.append(Card(row, stand_in[group.around[-1] if group else scope], group))
         self.depth = max(card.frame.depth for card in self.cards)  # levels of open groups
         self.edges: list[Edge] = []
@@ -89,20 +92,31 @@ class Scene:
             len(self.edges) <= EDGES_PER_CARD * budget and self.bends() <= BENDS_PER_CARD * budget
         )
 
-    def ranks(self) -> list[int]:
-        """How far each card lies from the leaves, which are at 1."""
+    def ranks(self, leaves_late: bool = False) -> list[int]:
+        """How far each card lies from the leaves: those are at 1 or, as drawn, by their users."""
         ranks = [1] * len(self.cards)
         for source, target, _ in self.edges:
             if source < target:
                 ranks[target] = max(ranks[target], ranks[source] + 1)
+        for source, target, _ in reversed(self.edges) if leaves_late else ():
+            if self.graph.records[self.cards[source].shown[0]] is None:
+                ranks[source] = ranks[target] - 1
         return ranks
+
+    def beside(self) -> dict[int, list[Edge]]:
+        """For a layer's op, the edges from its weight and bias, which are drawn level with it."""
+        uses = Counter(edge.source for edge in self.edges)
+        held: dict[int, list[Edge]] = {}
+        for edge in self.edges:
+            card = self.cards[edge.source]
+            weight = not card.group and self.graph.role(card.shown[0]) == "parameter"
+            if weight and uses[edge.source] == 1 and card.frame.depth:
+                held.setdefault(edge.target, []).append(edge)
+        return {target: pair for target, pair in held.items() if len(pair) <= 2}
 
     def bends(self) -> int:
         """How often an edge must get past a rank. This, more than the cards, makes layout slow."""
-        ranks = self.ranks()
-        for source, target, _ in reversed(self.edges):  # a leaf is drawn beside its first user
-            if self.graph.records[self.cards[source].members[0]] is None:
-                ranks[source] = ranks[target] - 1
+        ranks = self.ranks(leaves_late=True)
         return sum(max(ranks[target] - ranks[source] - 1, 0) for source, target, _ in self.edges)
 
     def _number_cards(self) -> None:
@@ -131,6 +145,10 @@ class Scene:
                 seen.add(c)
                 stack += [(c, True), *[(s, False) for s in reversed(self._sources(c))]]
         return order
+
+    def once_a_call(self, card: Card) -> bool:
+        """Whether a card stands for one node in each of the blocks that its frame stands for."""
+        return self.way == "blocks" and card.count == self.calls[card.frame] > 1
 
     def unit(self, i: int) -> Hashable:
         """A vertex's card, and which one of that card's repeats it belongs to."""

@@ -80,7 +80,39 @@ def nan():
     terms = t * log_p
     loss = -terms.sum()
     loss.backward()
-    return ag.draw(loss, mark=terms)
+    return ag.draw(loss)
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(16, 16) for _ in range(3))
+
+    def forward(self, x):
+        q, k, v = self.query(x), self.key(x), self.value(x)
+        scores = q @ k.T / 4
+        att = ag.softmax(scores)
+        return x + att @ v
+
+
+def blocks():
+    rng = np.random.default_rng(0)
+    model = nn.Sequential(*[Block() for _ in range(12)])
+    for parameter in model.parameters():
+        parameter.data = rng.uniform(-0.25, 0.25, parameter.shape)
+    with ag.keep_names():
+        loss = model(rng.normal(size=(8, 16))).var()
+    loss.backward()
+    return ag.draw(loss)
+
+
+def layers(path):
+    rng = np.random.default_rng(0)
+    pairs = [module for _ in range(20) for module in (nn.Linear(16, 16), nn.Sigmoid())]
+    model = nn.Sequential(*pairs, nn.Linear(16, 1))
+    for parameter in model.parameters():
+        parameter.data = rng.normal(0, 0.6, parameter.shape)
+    ag.plot_layers((model(rng.normal(size=(64, 16))) ** 2).mean()).save(path)
 
 
 def explorer(path):
@@ -93,19 +125,21 @@ def explorer(path):
     loss = y + penalty
     html = ag.explore(loss).html
     with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update"]
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        flags += ["--disable-gpu", "--disable-quic", "--no-first-run"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": 860, "height": 440})
+        page = browser.new_page(viewport={"width": 860, "height": 480})
         page.set_content(html)
         page.keyboard.press("End")
         page.keyboard.press("ArrowLeft")
         page.screenshot(path=path)
 
 
-PICTURES = [neuron, backward, fused_vs_composed, tensor_mlp, scalar_net, pendulum, nan]
+PICTURES = [neuron, backward, fused_vs_composed, tensor_mlp, blocks, scalar_net, pendulum, nan]
 
 if __name__ == "__main__":
     folder = Path(__file__).parent
     for picture in PICTURES:
         picture().save(folder / f"{picture.__name__.replace('_', '-')}.svg")
+    layers(folder / "layers.png")
     explorer(folder / "explorer.png")

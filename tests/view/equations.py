@@ -17,7 +17,7 @@ from autograd import Tensor, Value, composed
 from autograd.view.graph import graphs_of
 
 NAME = r"[A-Za-z][\w′]*"
-DERIVATIVE = rf"∂({NAME})/∂({NAME})(?:\|(direct|left|right|\d+))?"
+DERIVATIVE = rf"∂({NAME})/∂({NAME})(?:\|(direct|left|right|use \d+))?"
 SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
 
@@ -140,7 +140,7 @@ class Reader:
         if path:  # only the uses of `bottom` in the formula of `top` move, or only one of them
             uses = list(re.finditer(rf"(?<![\w.]){bottom}(?![\w(])", formula))
             if path != "direct":
-                uses = [uses[{"left": 0, "right": 1}[path]]]
+                uses = [uses[int({"left": "1", "right": "2"}.get(path, path[4:])) - 1]]
             for use in reversed(uses):
                 formula = f"{formula[: use.start()]}moved{formula[use.end() :]}"
 

@@ -97,7 +97,9 @@ def test_tensors_show_their_entries_or_a_summary():
     y.backward()
     picture = ag.draw(y)
     assert card(picture, "small") == "small input · (2, 2) · float32 value 1 2 3 4 grad 2 4 6 8"
-    assert card(picture, "large") == "large input · (100,) value −1 to 96 1 × NaN, 1 × ∞ grad 1"
+    assert card(picture, "large") == (
+        "large input · (100,) NaN begins here at [98] value −1 96 1 × NaN, 1 × ∞ grad 1"
+    )
     assert card(picture, "none") == "none input · (0, 3) value empty grad empty"
 
 

@@ -1,15 +1,18 @@
 """Large graphs: what is rolled and folded, and that nothing is lost on the way."""
 
 import random
+import re
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from picture_text import card, cards, parts, words
+from whole_models import deep_net, micrograd_net, roots_that_fail, transformer
 
 import autograd as ag
 import nn
 from autograd import Tensor, Value, composed
+from autograd.view.colours import TROUBLE
 from autograd.view.folding import Choice
 from autograd.view.graph import graphs_of
 
@@ -43,7 +46,7 @@ def test_a_net_of_plain_operators_rolls_into_its_layers():
     for start in ("mul × 5,120", "sum of 17 terms × 320", "b[1][*] × 16", "loss = sum of 20 terms"):
         assert card(picture, start)
     gradients = [w.grad for row in W[1] for w in row]
-    span = f"grad {min(gradients):.3g} to {max(gradients):.3g}".replace("-", "−")
+    span = f"grad {min(gradients):.3g} {max(gradients):.3g}".replace("-", "−")
     assert card(picture, "W[1][*][*] × 256").endswith(span)
     assert "repeats rolled" in words(picture)
     assert len(b) == 3
@@ -56,20 +59,62 @@ def test_a_scalar_module_keeps_its_groups():
     assert card(picture, "layers.1.neurons.*.w.* × 256")
 
 
-def test_groups_fold_before_anything_is_rolled():
+def test_a_function_that_is_called_again_and_again_is_drawn_once():
     x = Tensor([0.5, 1.0])
     for _ in range(30):
         x = composed.sigmoid(x)
-    shown = cards(ag.draw(x))
-    assert len(shown) == 31
-    assert sum("sigmoid" in text for text in shown) == 30
+    picture = ag.draw(x)
+    assert parts(picture, "cluster") == [["sigmoid × 30"]]
+    assert len(cards(picture)) < 10
 
 
 def test_a_deep_sequential_is_not_one_box():
     model = nn.Sequential(*[m for _ in range(80) for m in (nn.Linear(3, 3), nn.Tanh())])
     picture = ag.draw(model(np.ones(3)).sum())
-    assert card(picture, "linear × 80")
-    assert card(picture, "*.weight × 80")
+    assert ["Linear × 80"] in parts(picture, "cluster")
+    assert card(picture, "*.weight")
+    assert "Tanh × 80" in card(picture, "tanh")
+
+
+def size_of(picture):
+    """Its width and height in points, and how far it was scaled down to that."""
+    found = re.search(r'width="(\d+)pt" height="(\d+)pt".*?scale\(([\d.]+)', picture.svg, re.S)
+    return map(float, found.groups())
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: transformer(1),
+        lambda: transformer(2),
+        lambda: transformer(24),
+        deep_net,
+        lambda: micrograd_net(1),
+    ],
+)
+def test_a_model_is_one_page(build):
+    loss, _ = build()
+    loss.backward()
+    width, height, scale = size_of(ag.draw(loss))
+    assert width <= 1401
+    assert height <= 1601
+    assert scale > 0.8
+
+
+def test_a_transformer_shows_one_block_with_its_own_names():
+    loss, _ = transformer(3)
+    loss.backward()
+    picture = ag.draw(loss)
+    assert ["Block × 3"] in parts(picture, "cluster")
+    assert card(picture, "att = softmax(scores)")
+    assert card(picture, "q =") != card(picture, "k =")
+    assert "−∞" in card(picture, "scores")
+    assert picture.source.count(TROUBLE) == 1  # in the legend: a mask is no fault
+
+
+def test_a_nan_in_a_loop_is_marked_on_the_op_that_makes_it():
+    (marked,) = [text for text in cards(ag.draw(roots_that_fail())) if "begins" in text]
+    assert marked.startswith("sqrt × 99 NaN begins here, round 45")
 
 
 def test_a_chain_of_a_million_ops_is_a_loop():
@@ -139,7 +184,7 @@ def random_graph(seed):
 def test_every_node_and_edge_is_accounted_for(seed, depth):
     root = random_graph(seed)
     (graph,) = graphs_of([root], [])
-    scene = Choice([graph], 150, (), (), None).scene(graph, depth)
+    scene = Choice([graph], None, (), (), None).scene(graph, depth)
     assert len(scene.cards) <= 150
     assert sorted(i for c in scene.cards for i in c.members) == list(range(len(graph)))
     drawn = {edge[:2] for edge in scene.edges if edge.source != edge.target}
