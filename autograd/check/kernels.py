@@ -81,9 +81,12 @@ def _divide(a: Any, b: Any) -> Any:
     return a / b
 
 
-def _logaddexp(mp: Any, a: Any, b: Any) -> Any:
-    note(-2 * int(min(abs(a - b), MOST)))  # it comes this close to the larger
-    return max(a, b) + mp.log1p(mp.exp(-abs(a - b)))
+def _logaddexp(a: Any, b: Any) -> Any:
+    mp, gap = now.mp, abs(a - b)
+    if not mp.isfinite(gap):  # a term of -inf must leave every digit of the other
+        return _larger(a, b)
+    note(-2 * int(min(gap, MOST)))  # it comes this close to the larger
+    return max(a, b) + mp.log1p(ENTRYWISE[e.exp](-gap))
 
 
 def _polygamma(x: Array, n: int) -> Array:
@@ -105,7 +108,7 @@ ENTRYWISE: dict[Op, Callable[..., Any]] = {
     special.erf: _ieee(lambda mp, x: mp.erf(x), special.erf.forward, "bell"),
     special.erfc: _ieee(lambda mp, x: mp.erfc(x), special.erfc.forward, "bell"),
     special.gammaln: _ieee(lambda mp, x: mp.loggamma(x).real, special.gammaln.forward),
-    special.logaddexp: _ieee(_logaddexp, np.logaddexp, "result"),
+    special.logaddexp: _logaddexp,
     t.tan: _ieee(lambda mp, x: mp.tan(x), np.tan),
     t.sinh: _ieee(lambda mp, x: mp.sinh(x), np.sinh, "result"),
     t.cosh: _ieee(lambda mp, x: mp.cosh(x), np.cosh, "result"),

@@ -193,6 +193,7 @@ def test_an_array_of_scalar_nodes_keeps_the_graph(run):
         ("ag.clamp(t, 0, 1)", ".clip("),
         ("ag.relu(t, inplace=True)", "relu: takes no option inplace="),
         ("ag.Tensor(2, 3)", "np.zeros(shape)"),
+        ("ag.softmax(t, dim=1)", "axis="),
         ("ag.zeros(3)", "np.zeros"),
         ("ag.cholesky(t)", "ag.linalg.cholesky"),
     ],

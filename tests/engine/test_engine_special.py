@@ -217,6 +217,23 @@ def test_a_singular_matrix_has_a_determinant_with_derivatives(run):
         ag.grad(ag.linalg.det)(np.ones((5, 5)))
 
 
+@pytest.mark.parametrize("method", ["exact", "float64"])
+def test_the_checks_pass_right_gradients_at_the_edges(method, monkeypatch):
+    if method != "exact":
+        monkeypatch.setattr(problem, "WHOLE", -1)
+    for f, x in [
+        (lambda x: ag.logaddexp(x, np.array([-inf, 0, 700])), [0.3, -40, 0.1]),
+        (ag.linalg.cholesky, GOOD),
+        (ag.linalg.cholesky, 1e-6 * GOOD),
+        (ag.linalg.inv, SINGULAR + 1e-3 * np.eye(2)),
+        (ag.erfc, [-3, 0, 12]),
+        (ag.gammaln, [-1.5, 1, 1e5]),
+        (ag.cumprod, [2, 0, 3]),
+    ]:
+        report = ag.gradcheck(f, np.array(x, float))
+        assert report and report.method == method, report
+
+
 def test_wider_floats_can_referee_scipy_and_lapack(monkeypatch):
     def f(x):
         root = ag.linalg.cholesky(GOOD + ag.diag(ag.erfc(x)))
