@@ -140,6 +140,7 @@ del globals()["tensor"]  # the module, so that PyTorch's `tensor(...)` is answer
 if TYPE_CHECKING:
     from .check import compare, diagnose, exact, gradcheck, grade, stress, sweep
     from .compiler import jit
+    from .rewriting import fuse
     from .view import draw, explain, explore, keep_names, plot_layers
 
 # These load on first use, and their libraries with them.
@@ -168,16 +169,16 @@ __all__ = [
     "broadcast_to", "clip", "compare", "composed", "concatenate", "conv1d", "conv2d", "copy", "cos",
     "cosh", "cross_entropy", "cumprod", "cumsum", "custom_op", "diag", "diagnose", "diagonal",
     "diff", "dot", "draw", "einsum", "erf", "erfc", "exact", "exp", "expit", "explain", "explore",
-    "expm1", "flip", "from_jax", "from_torch", "fused", "gammaln", "gelu", "grad", "gradcheck",
-    "grade", "group", "hessian", "hvp", "hypot", "is_grad_enabled", "isclose", "jacobian", "jit",
-    "jvp", "keep_names", "l1_loss", "layer_norm", "linalg", "linear", "log", "log1p", "log_sigmoid",
-    "log_softmax", "logaddexp", "logsumexp", "lookup", "matmul", "max", "max_pool2d", "maximum",
-    "mean", "min", "minimum", "mse_loss", "multi_margin_loss", "nll_loss", "no_grad", "norm",
-    "outer", "pad", "plot_layers", "prod", "relu", "repeat", "require", "reshape", "rms_norm",
-    "roll", "sigmoid", "silu", "sin", "sinh", "softmax", "softplus", "sort", "split", "sqrt",
-    "stack", "standardize", "std", "step", "stress", "sum", "sweep", "take", "take_along_axis",
-    "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tril", "triu", "value_and_grad",
-    "var", "vjp", "vmap", "weighted_sum", "where", "xlogy",
+    "expm1", "flip", "from_jax", "from_torch", "fuse", "fused", "gammaln", "gelu", "grad",
+    "gradcheck", "grade", "group", "hessian", "hvp", "hypot", "is_grad_enabled", "isclose",
+    "jacobian", "jit", "jvp", "keep_names", "l1_loss", "layer_norm", "linalg", "linear", "log",
+    "log1p", "log_sigmoid", "log_softmax", "logaddexp", "logsumexp", "lookup", "matmul", "max",
+    "max_pool2d", "maximum", "mean", "min", "minimum", "mse_loss", "multi_margin_loss", "nll_loss",
+    "no_grad", "norm", "outer", "pad", "plot_layers", "prod", "relu", "repeat", "require",
+    "reshape", "rms_norm", "roll", "sigmoid", "silu", "sin", "sinh", "softmax", "softplus", "sort",
+    "split", "sqrt", "stack", "standardize", "std", "step", "stress", "sum", "sweep", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tril", "triu",
+    "value_and_grad", "var", "vjp", "vmap", "weighted_sum", "where", "xlogy",
 ]  # fmt: skip
 
 
