@@ -61,7 +61,7 @@ class Expr:
         self.number: float | None = None
         self.found: Any = None
         self.items: dict[Any, int] | None = None  # these three serve lists: see rows.py
-        self.lists: dict[Expr, Expr | None] | None = None
+        self.lists: dict[Expr, dict[str, Expr] | None] | None = None
         self.opened = False
         self.keys, self.tracked, self.near = keys, False, _NONE
         self.key: Any = self.serial

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from ..fused.log_softmax_ops import log_softmax_op, logsumexp_op
 from ..fused.sigmoid_ops import log_sigmoid_op, sigmoid_op, softplus_op
 from ..fused.softmax_ops import softmax_op
@@ -39,6 +41,7 @@ REDUCTIONS: dict[str, Any] = {
     "mean": reductions.mean_op,
     "var": reductions.var,
     "logsumexp": logsumexp_op,
+    "log_mixture": stable.log_mixture,
 }
 
 
@@ -76,11 +79,12 @@ def _call(name: str, args: list[Any], bound: Bindings) -> Expr:
         return literal(rows.count(z, axes))
     if name in ALONG_ROWS:
         return Expr(ALONG_ROWS[name], (rows.unshifted(z, axes),), {"axis": axis}, z.shape)
-    layout, short = bound["layout"], rows.dropped(z.shape, axes)
+    whole = np.broadcast_shapes(*[x.shape for x in args if isinstance(x, Expr)])
+    layout, short = bound["layout"], rows.dropped(whole, axes)
     if name in REDUCTIONS:
-        shape = short if layout == short else rows.kept(z.shape, axes)
+        shape = short if layout == short else rows.kept(whole, axes)
         params = {"axis": axis, "keepdims": shape != short}
-        return reshaped(Expr(REDUCTIONS[name], (z,), params, shape), layout)
+        return reshaped(Expr(REDUCTIONS[name], args, params, shape), layout)
     assert name == "cross_entropy"
     z, truth = rows.unshifted(z, axes), args[1]
     if isinstance(truth, Expr):

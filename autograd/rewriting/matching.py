@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from ..ops import elementwise as e, indexing, reductions
+from ..ops import elementwise as e, indexing, reductions, shapes
 from ..ops.logic import equal as equal_entries
 from . import rows
 from .arithmetic import (
@@ -29,6 +29,7 @@ from .expressions import MOVES, Expr, behind, evaluate
 from .language import ALONG_ROWS, REDUCTIONS, Bindings
 
 Matches = Iterator[Bindings]
+_SUMS = (reductions.sum_op, reductions.mean_op)
 _REDUCTIONS, _ALONG_ROWS = set(REDUCTIONS.values()), set(ALONG_ROWS.values())
 
 
@@ -121,7 +122,7 @@ def _all_parts(pattern: Expr, scale: Weight, x: Expr, bound: Bindings) -> Matche
             continue
         if operation is SUM:
             yield from match(last, ratio(scale * rest[0], wanted), rest[1], more)
-        elif rest[0] == wanted or (name_of(last) and rest[1].number is None):
+        elif rest[0] == wanted or rest[1].number is None:
             factor = rest[1] if rest[0] == wanted else reciprocal(rest[1])
             yield from match(last, scale if wanted > 0 else ratio(1, scale), factor, more)
 
@@ -151,37 +152,51 @@ def _laid_out(x: Expr, bound: Bindings | None) -> Bindings | None:
 
 def _reduction(pattern: Expr, scale: Weight, whole: Expr, bound: Bindings) -> Matches:
     weight, x = rows.peeled(whole)
-    sums = (reductions.sum_op, reductions.mean_op)
-    inner: Expr | None = pattern.args[0]
-    if x.op is pattern.op or (x.op in sums and pattern.op in sums):
+    if x.op is e.add and pattern.op in _SUMS:
+        if (lists := _as_lists(pattern.args[0], x)) is None:
+            return
+        row = next(iter(lists.values()))
+        agree = all(bound.get(name, z).key == z.key for name, z in lists.items())
+        more = _laid_out(whole, _along((-len(row.shape),), lists | bound)) if agree else None
+        if more and _is_to_scale(pattern, weight * scale, x, row.shape[0]):
+            yield more
+    elif x.op is pattern.op or (x.op in _SUMS and pattern.op in _SUMS):
         row, axes = x.args[0], rows.axes_of(x)
-    elif x.op is e.add and pattern.op in sums and (listed := _as_list(pattern.args[0], x)):
-        row, axes, inner = listed, (-len(listed.shape),), None
-    else:
-        return
-    n = rows.count(row, axes)
-    means = (x.op is reductions.mean_op) - (pattern.op is reductions.mean_op)
-    # A mean may be written with the rounded factor 1 / n.
-    factor = weight * scale * (n if means < 0 else ratio(1, n) if means and n else 1)
-    if factor != 1 and not (means < 0 and n and float(weight * scale) == 1 / n):
-        return
-    if n and (more := _laid_out(whole, _along(axes, bound))):
-        if inner is not None:
-            yield from match(inner, 1, row, more)
-        elif (name := variables(pattern)[0]) not in more or more[name].key == row.key:
-            yield {name: row} | more
+        if not _is_to_scale(pattern, weight * scale, x, rows.count(row, axes)):
+            return
+        if more := _laid_out(whole, _along(axes, bound)):
+            yield from match(pattern.args[0], 1, row, more)
+        z = bound.get("z")
+        if z and z.op is shapes.transpose_op and len(row.shape) == 2 == len(axes) + 1:
+            # The rows of an array are the columns of its transpose: exp(z.T) / exp(z).sum(1).
+            flipped = Expr(z.op, (row,), z.params, row.shape[::-1])
+            if z.params["axes"] == (1, 0) and (
+                more := _laid_out(whole, _along((-3 - axes[0],), bound))
+            ):
+                yield from match(pattern.args[0], 1, flipped, more)
 
 
-def _as_list(pattern: Expr, total: Expr) -> Expr | None:
-    """The array z, if `total` adds up `pattern` of each of its entries."""
+def _is_to_scale(pattern: Expr, scale: Weight, x: Expr, n: int) -> bool:
+    """A mean is a sum over n, or times 1 / n as floats round it."""
+    wants_mean, is_mean = pattern.op is reductions.mean_op, x.op is reductions.mean_op
+    if not n or wants_mean == is_mean:
+        return bool(n and scale == 1)
+    return bool(float(scale) == 1 / n if wants_mean else scale == n)
+
+
+def _as_lists(pattern: Expr, total: Expr) -> Bindings | None:
+    """An array for each variable, if `total` adds up `pattern` of their entries."""
     total.lists = total.lists or {}
     if pattern not in total.lists:
         total.lists[pattern], items = None, []
         for x in rows.summands(total):
-            if (found := next(match(pattern, 1, x, {}), None)) is None:
+            if (found := next(match(pattern, 1, x, {}), None)) is None or "axes" in found:
                 return None
-            items.append(found[variables(pattern)[0]])
-        total.lists[pattern] = rows.stacked(items, total.shape)
+            items.append(found)
+        total.lists[pattern] = {
+            name: rows.stacked([item[name] for item in items], total.shape)
+            for name in variables(pattern)
+        }
     return total.lists[pattern]
 
 

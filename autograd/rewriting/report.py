@@ -17,7 +17,7 @@ from .language import ALONG_ROWS, REDUCTIONS, parsed
 from .plain import Noted
 
 Namer = Callable[[Any], str | None]
-_PRIVATE = ("times", "weighted", "log1mexp", "log_cosh", "sech2")
+_PRIVATE = ("times", "weighted", "log1mexp", "log_cosh", "sech2", "log_mixture")
 _MAX_LINES = 20
 _MAX_ITEMS = 1000  # of one list, that are given names
 _MAX_LENGTH = 32  # of a formula that stands for a variable with no name
@@ -119,7 +119,7 @@ def _written(formula: str, found: Replacement, name_of: Namer, prefix: str = "")
     texts = {letter: _text(letter, x, name_of) for letter, x in found.bound.items()}
     axis = ""
     if found.axes not in ((), (-1,)):
-        ndim = len(found.bound["z" if "z" in found.bound else "x"].shape)
+        ndim = max(len(x.shape) for x in found.bound.values())
         axes = tuple(a + ndim for a in found.axes)
         axis = str(axes[0] if len(axes) == 1 else axes)
     return ast.unparse(_renamed(parsed(formula), True, texts, axis, prefix))

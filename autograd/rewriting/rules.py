@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+from ..fused.sigmoid_ops import sigmoid_op
 from ..fused.softmax_ops import softmax_op
 from ..ops import elementwise as e, indexing, reductions
 from . import rows
@@ -13,6 +14,7 @@ from .language import Bindings, build, parsed
 from .matching import match, name_of, parts_of, some_parts, variables
 from .table import TABLE
 
+_ROWS = (2, 3)  # the shape of z in a pattern. What is taken from each row has the shape (2, 1).
 _STEPS: dict[Any, tuple[Any, ...]] = {
     SUM: (e.add, e.subtract),
     PRODUCT: (e.multiply, e.divide, e.power),
@@ -46,9 +48,9 @@ def all_rules() -> Rules:
     """Each pattern is itself rewritten by the rows above it, as a graph will have been."""
     keys = Keys()
     bound: Bindings = {"axes": (-1,), "layout": (2, 1)}
-    for name in "mpqtwxyz":
+    for name in "ampqtwxyz":
         bound[name] = x = given(name, keys)
-        x.shape, x.tracked = (2, 1) if name in "my" else (2, 3), True
+        x.shape, x.tracked = (2, 1) if name in "amy" else _ROWS, True
     bound["y"] = rows.Entry(Expr(indexing.pick, (bound["z"], bound["y"]), {}, (2, 1)), None)
     rules: Rules = {}
     for row in TABLE:
@@ -67,14 +69,20 @@ def rewritten(x: Expr, rules: Rules) -> Expr:
         return x if new is None or new.op is e.log1p else new
     if not x.near or 0 in x.shape:
         return x
-    new = _by_table(x, rules) or _through_moves(x, rules)
+    new = _by_table(x, rules) or _log_of_chosen(x, rules)
     return x if new is None else broadcast(new, x.shape)
 
 
-def _through_moves(x: Expr, rules: Rules) -> Expr | None:
-    """log(q[i]) is log(q)[i], for any index i."""
-    if x.op is not e.log or softmax_op not in x.args[0].near:
+def _log_of_chosen(x: Expr, rules: Rules) -> Expr | None:
+    """The log of chosen entries is the same choice among the logs."""
+    if x.op is not e.log:
         return None
+    if x.args[0].op is e.where:
+        condition, *choices = x.args[0].args
+        if not all(choice.op is sigmoid_op for choice in choices):
+            return None
+        logs = [rewritten(entrywise(e.log, choice), rules) for choice in choices]
+        return entrywise(e.where, condition, *logs)
     moves: list[Expr] = []
     q = x.args[0]
     while q.op in MOVES and len(moves) < 4:
@@ -116,7 +124,8 @@ def _replacement(rule: Rule, bound: Bindings, rules: Rules) -> Expr:
         parsed(rule.replacement), bound, lambda x: rewritten(x, rules) if x.op is e.log else x
     )
     for step in behind([new], lambda step: step.serial < applied.serial):
-        step.found = step.found or applied
+        if step.found is None and len(SUM.split(step)) != 1:  # a sign may outlive the rest
+            step.found = applied
     return scaled(rule.sign, new)
 
 
@@ -157,6 +166,6 @@ def _fits(rule: Rule, bound: Bindings) -> bool:
         return False
     if rule.core.op is reductions.sum_op:
         return len(axes) == 1 and entrywise(e.add, z, bound["t"]).shape == z.shape
-    if "layout" in bound and rule.core.shape == (2, 3):  # each row meets its own sum
+    if "layout" in bound and rule.core.shape == _ROWS:  # each row meets its own sum
         return rows.broadcast_alike(bound["layout"], rows.kept(z.shape, axes))
     return True

@@ -1,14 +1,18 @@
 """Stable forms that the table needs, and that have no public name."""
 
+import math
+
 import numpy as np
 
 from ..fused import cross_entropy, options
 from ..losses.plain import NO_LABEL
+from ..node import is_tracked
 from ..op import Op
 from ..operands import Number, Shape, shape_of
 from ..ops.elementwise import astype, exp, expm1, log, log1p, minimum, tanh, times, where
-from ..ops.logic import equal, isfinite
-from ..ops.shapes import broadcast_to, moveaxis, reshape
+from ..ops.logic import constant, equal, isfinite
+from ..ops.reductions import largest, sum
+from ..ops.shapes import broadcast_to, moveaxis, reshape, squeeze
 
 
 def _log1mexp(x: Number) -> Number:
@@ -43,6 +47,17 @@ log_cosh: Op = Op(
 def weighted(q: Number, x: Number) -> Number:
     """q x, where q is a softmax. A class that it masks adds nothing, not even to a gradient."""
     return times(q, where(equal(q, 0), where(isfinite(x), x, 0.0), x))
+
+
+def log_mixture(z: Number, p: Number, axis: Shape, keepdims: bool) -> Number:
+    """log Σ p exp(z), shifted by the largest z that has any weight."""
+    absent = equal(p, 0)
+    top = largest(where(absent, -math.inf, constant(z)), axis)
+    shift = where(isfinite(top), top, 0.0)
+    # An absent term adds nothing, but a weight that is tracked still needs it for its gradient.
+    z = where(absent, constant(z) if is_tracked(p) else -math.inf, z)
+    total = sum(times(p, exp(z - shift)), axis, keepdims=True)
+    return shift + log(total) if keepdims else squeeze(shift + log(total), axis)
 
 
 # The public losses refuse a target that is not a probability, or a negative label. The textbook's

@@ -101,6 +101,8 @@ CASES = [
         lambda z: (1.0 + exp(z)) ** -1 * exp(z),
         lambda z: z / (1 + exp(-2 * z)),
         lambda z: exp(-z) / (1 + exp(-z)) ** 2,
+        lambda z: 0.5 * (tanh(z / 2) + 1),
+        lambda z: 1 - tanh(z),
         unstable("sigmoid", sig),
     ),
     case("1 - sigmoid", [Z], lambda z: 1 - sigmoid(z), lambda z: -2 * sig(z) + 2),
@@ -111,6 +113,7 @@ CASES = [
         lambda z: log(1 - sigmoid(z)),
         lambda z: log1p(-sigmoid(z)),
         lambda z: log(sigmoid(z).reshape(2, 3).T),
+        lambda z: log(np.where(np.array(T) == 1, sig(z), 1 - sig(z))),
         unstable("log_sigmoid", lambda z: log(sig(z))),
     ),
     case(
@@ -148,6 +151,8 @@ CASES = [
         lambda z: log(sum(exp(z))),
         lambda z: log(exp(z[0]) + exp(z[1])),
         lambda z: log(exp(z) + exp(z[:, :1] - 1)),
+        lambda z: log(exp(z[:, 1] + 1) / exp(z).sum(1)),
+        lambda z: -log(exp(z[0]) * exp(z[1:]).sum(0) ** -1),
         unstable("logsumexp", lambda z: lse(z)[:, 0]),
     ),
     case(
@@ -168,6 +173,9 @@ CASES = [
         lambda z: exp(z[0]) / (exp(z[0]) + exp(z[1])),
         lambda z: exp(z - lse(z)),
         lambda z: exp(-log(exp(z).sum(0)) + z),
+        lambda z: (exp(z.T) / exp(z).sum(1)).T,
+        lambda z: exp(z[0]) / (exp(z[0]) + exp(z[1:]).sum(0)),
+        lambda z: (exp(z[:, 1:]).sum(1) + exp(z[:, 0])) ** -1 * exp(z[:, 0]),
         unstable("softmax", soft),
     ),
     case(
@@ -230,6 +238,17 @@ CASES = [
         lambda z, p: log(soft(z) / p),
         lambda z, p: log((1 / p) * softmax(z)),
     ),
+    case(
+        "mixture",
+        [ROWS, [0.5, 0.125, 2.0]],
+        lambda z, p: log((p * exp(z)).sum(1)),
+        lambda z, p: log(exp(z[0]) * p + (1 - p / 4) * exp(z[1])),
+        lambda z, p: log((ZEROS * exp(z)).sum(1, keepdims=True)) * p,
+        lambda z, p: log((soft(z) * ZEROS).sum(1)) * p,
+        lambda z, p: log(np.sum(ZEROS.T * softmax(z, 0), 0)) * p,
+        lambda z, p: log(sig(z) * ZEROS + (1 - sig(z)) * (1 - ZEROS)) * p,
+        lambda z, p: log((p * sigmoid(z)).sum(1)),
+    ),
     case("expm1", [TINY], lambda x: exp(x) - 1, lambda x: 1 - exp(-x), lambda x: 3 * exp(x) - 3),
     case("log1p", [TINY], lambda x: log(1 + x), lambda x: log(1 - x), lambda x: log(x * x + 1 + x)),
     case(
@@ -246,6 +265,8 @@ CASES = [
         lambda x: (exp(x) - exp(-x)) / (exp(x) + exp(-x)),
         lambda x: (exp(-x) - exp(x)) * (exp(-x) + exp(x)) ** -1,
         lambda x: (exp(2 * x) - 1) / (exp(2 * x) + 1),
+        lambda x: 2 / (1 + exp(-2 * x)) - 1,
+        lambda x: 0.5 - sigmoid(x),
         lambda x: (1 - exp(-2 * x)) / (1 + exp(-2 * x)),
     ),
     case("1 - tanh²", [Z], lambda x: 1 - tanh(x) ** 2, lambda x: tanh(x) * tanh(x) - 1),
@@ -388,6 +409,14 @@ def test_a_probability_of_zero_adds_nothing(f, expected, compiled):
     with np.errstate(all="ignore"):
         assert np.isnan(f(ZEROS, z))
     assert compiled(ag.fuse(f))(ZEROS, z) == pytest.approx(expected, rel=1e-15)
+
+
+def test_a_tracked_weight_of_zero_gets_its_gradient():
+    z, p = Tensor([1003.0, 1000.0, 3000.0]), Tensor([0.0, 2.0, 0.0])
+    out = ag.fuse(lambda z, p: log((p * exp(z)).sum()))(z, p)
+    out.backward()
+    assert out.item() == 1000 + np.log(2) and z.grad.tolist() == [0, 1, 0]
+    assert p.grad.tolist() == [np.exp(3) / 2, 0.5, np.inf]
 
 
 def test_every_function_in_the_table_has_a_case():
