@@ -55,4 +55,5 @@ def no_grad(*, in_place: bool = True) -> Iterator[None]:
 
 def is_grad_enabled() -> bool:
     """Whether this thread records ops. It does, except under `no_grad`."""
-    return not switched or mode.recording
+    # There, `fuse` records for its own use, and the function is not to notice.
+    return not switched or (mode.recording and not (mode.updating and mode.rewriter))

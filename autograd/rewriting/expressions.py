@@ -22,6 +22,7 @@ MOVES = frozenset({e.identity, arranging.copy, shapes.reshape_op, shapes.transpo
 MOVES |= {indexing.getitem, indexing.gather, indexing.pick}
 _ARITHMETIC = MOVES | {e.add, e.subtract, e.negative, e.multiply, e.divide}
 _ARITHMETIC |= {reductions.sum_op, reductions.mean_op}
+_SCALINGS = (e.negative, e.multiply)
 _NONE: frozenset[Any] = frozenset()
 _SQUARE = frozenset({"square"})
 serials = itertools.count()
@@ -39,6 +40,7 @@ class Expr:
 
     key      equal for equal formulas, though they be written out twice
     near     the functions that lie behind it, through arithmetic alone: a quick test for a match
+    offset   whether it is a sum with a constant term: another such test
     number   its value, if it is a Python number that is the same on every call
     node     what the recorded graph has in this place
     value    its result, once that is known
@@ -46,8 +48,8 @@ class Expr:
     """
 
     __slots__ = (
-        "args", "found", "items", "key", "keys", "lists", "near", "node", "number", "op", "opened",
-        "params", "record", "serial", "shape", "tracked", "value",
+        "args", "found", "items", "key", "keys", "lists", "near", "node", "number", "offset", "op",
+        "opened", "params", "record", "serial", "shape", "tracked", "value",
     )  # fmt: skip
 
     def __init__(
@@ -62,7 +64,7 @@ class Expr:
         self.found: Any = None
         self.items: dict[Any, int] | None = None  # these three serve lists: see rows.py
         self.lists: dict[Expr, dict[str, Expr] | None] | None = None
-        self.opened = False
+        self.opened = self.offset = False
         self.keys, self.tracked, self.near = keys, False, _NONE
         self.key: Any = self.serial
         if op is None:
@@ -71,11 +73,17 @@ class Expr:
             self.keys = arg.keys if self.keys is None else self.keys
             self.tracked = self.tracked or arg.tracked
             self.near = self.near if arg.near <= self.near else self.near | arg.near
+        if op is e.add or op is e.subtract:
+            a, b = args
+            self.offset = bool(a.number or b.number or a.offset or b.offset)
+        elif op is e.negative or op is e.multiply or (op is e.divide and args[0].number is None):
+            inner = [arg for arg in args if arg.number is None]
+            self.offset = len(inner) == 1 and inner[0].offset
         if op is e.power and args[1].number in (-2, -1, 2):
             self.near = self.near | _SQUARE if args[1].number == 2 else self.near
         elif op is e.multiply and _share_a_factor(*args):
             self.near |= _SQUARE
-        elif op not in _ARITHMETIC:
+        elif op not in _ARITHMETIC and op is not shapes.stack_op:
             self.near = frozenset({op})
         of = [arg.key for arg in args]
         options = repr(params) if params else ""
@@ -89,8 +97,8 @@ class Expr:
 
 def _share_a_factor(a: Expr, b: Expr) -> bool:
     """As in m * m, or -m * m."""
-    left, right = ([x, *x.args] if x.op in (e.negative, e.multiply) else [x] for x in (a, b))
-    return any(x.key == y.key for x in left for y in right)
+    left = {a.key, a.args[0].key, a.args[-1].key} if a.op in _SCALINGS else {a.key}
+    return b.key in left or (b.op in _SCALINGS and any(x.key in left for x in b.args))
 
 
 def literal(number: float) -> Expr:
@@ -140,7 +148,9 @@ def as_literal(operand: Number, value: Number) -> Any:
 
 def same_numbers(a: Number, b: Number) -> bool:
     """Whether two readings of one operand agree: it may have been assigned to in between."""
-    if a is b or isinstance(a, Operand) or isinstance(b, Operand):
+    if a is b:
+        return True
+    if isinstance(a, Operand) or isinstance(b, Operand):
         return identity_of(a) is identity_of(b)
     a, b = np.asarray(a), np.asarray(b)
     return a.shape == b.shape and a.dtype == b.dtype and same_bits(a, b)

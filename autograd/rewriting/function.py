@@ -20,7 +20,7 @@ from ..node import Node, births, data_of, is_tracked
 from ..operands import Number
 from ..operands.tree import is_plain_container, leaves
 from .graph import rewrite
-from .plain import Handed, Noted, Records, as_plain, mapped
+from .plain import Handed, Noted, Records, as_plain, mapped, unwrapped
 from .report import FuseReport, Repair, namer, repair_of
 
 _OURS = ("autograd", "nn", "contextlib")  # their frames have none of the user's names
@@ -78,6 +78,8 @@ class Rewritten:
 
 
 class _Call:
+    """One call of a fused function. While it lasts, it is the thread's `mode.rewriter`."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.start = function, next(births)
         self.records: Records = {}
@@ -88,7 +90,7 @@ class _Call:
     def run(self, args: Any, kwargs: Any) -> Any:
         tracking = is_grad_enabled()
         # `differentiating` has a compiled function run as the plain one, so that its ops are seen.
-        with switch(recording=True, differentiating=True, rewriter=self.rewriter):
+        with switch(recording=True, differentiating=True, rewriter=self):
             handed = Handed((args, kwargs), self.records)
             self.arguments = handed.args, handed.kwargs
             try:
@@ -96,14 +98,14 @@ class _Call:
                     result = self.function(*handed.args, **handed.kwargs)
                 old: list[Any] = []
                 _each_result(lambda x: old.append(x) or x, result)  # type: ignore[func-returns-value]
-                new = iter(self.rewriter(old))
+                new = iter(self(old))
             finally:
                 handed.hand_back()
                 self.frame = None
                 self.records.clear()
         return _each_result(lambda x: self._finished(x, next(new), tracking), result)
 
-    def rewriter(self, outputs: Sequence[Number], since: int = 0) -> list[Number]:
+    def __call__(self, outputs: Sequence[Number], since: int = 0) -> list[Number]:
         """For the function's result, and for whatever it differentiates on the way."""
         nodes = [x.node if isinstance(x, Noted) else x for x in outputs]
         with switch(recording=True):
@@ -113,6 +115,17 @@ class _Call:
             for each in found:
                 self.repairs[each.node.birth, each.name] = repair_of(each, name_of)
         return nodes
+
+    def apart(self, f: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:
+        """For `vmap`, which gives f stand-ins of its own: f is then fused by itself."""
+
+        @functools.wraps(f)
+        def fused(*args: Any, **kwargs: Any) -> Any:
+            inner = _Call(f)
+            inner.repairs = self.repairs
+            return inner.run(args, kwargs)
+
+        return fused, unwrapped(args)
 
     def _finished(self, old: Any, new: Any, tracking: bool) -> Any:
         if isinstance(old, Noted) and old.is_plain:

@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ..fused.log_softmax_ops import log_softmax_op, logsumexp_op
 from ..fused.softmax_ops import softmax_op
 from ..node import Node, Record, by_birth, data_of
 from ..operands import Number, quiet, shape_of
+from ..ops import elementwise as e, indexing, lists
 from ..ops.variadic import Variadic
 from . import rows
 from .expressions import (
@@ -98,6 +101,8 @@ class Plan:
             old.value = node
         if type(record.op) is Variadic and record.op.name in _ON_LISTS:
             old = _of_array(old)
+        elif record.op is lists.choose:
+            old = self._looked_up(old)
         new = rewritten(old, rules)
         if new is not old:
             for step in behind([new], lambda x: x.serial <= old.serial):
@@ -106,6 +111,15 @@ class Plan:
             if new.node is None:
                 new.node = node
         self._made[node] = record, new
+
+    def _looked_up(self, x: Expr) -> Expr:
+        """What `lookup` takes from a list of exps or probabilities, as an entry of an array."""
+        position, *items = x.args
+        if not all(item.op in (e.exp, indexing.getitem) for item in items):
+            return x
+        label = given(e.astype(evaluate(position), np.int64), self._keys)
+        key = {"key": (indexing.ARRAY,)}
+        return _in_place_of(x, Expr(indexing.gather, (rows.stacked(items, ()), label), key, ()))
 
     def _operand(self, operand: Number, source: Node | None, value: Number) -> Expr:
         if source is None and (number := as_literal(operand, value)) is not None:
@@ -140,7 +154,11 @@ def _of_array(x: Expr) -> Expr:
     """A fused function of a list of `Value`s, as the same function of their array."""
     params = dict(x.params)
     z = reshaped(rows.stacked(list(x.args), ()), params.pop("shape"))
-    new = Expr(_ON_LISTS[x.op.name], (z,), params, x.shape)
-    if x.value is not None:
-        new.node, new.record, new.value = x.node, x.record, x.value
+    return _in_place_of(x, Expr(_ON_LISTS[x.op.name], (z,), params, x.shape))
+
+
+def _in_place_of(old: Expr, new: Expr) -> Expr:
+    """Another spelling of a step. If nothing behind it has changed, its node still serves."""
+    if old.value is not None:
+        new.node, new.record, new.value = old.node, old.record, old.value
     return new

@@ -73,7 +73,7 @@ def match(pattern: Expr, scale: Weight, x: Expr, bound: Bindings) -> Matches:
             yield bound
     elif pattern.op is indexing.pick:
         yield from _entry(pattern, scale, x, bound)
-    elif x.op is None and pattern.op is e.subtract and pattern.args[0].number == 1:
+    elif x.op in (None, e.cast) and pattern.op is e.subtract and pattern.args[0].number == 1:
         yield from _computed_outside(pattern, scale, x, bound)
     elif not pattern.near <= x.near:
         return

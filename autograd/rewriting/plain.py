@@ -15,15 +15,17 @@ import numpy as np
 from ..mode import mode
 from ..node import Node, Record, data_of, is_tracked
 from ..op import Op
-from ..operands import Number, Params, dtype_of
+from ..operands import Number, Params, dtype_of, shape_of
 from ..operands.record import keep
 from ..operands.tree import branches, is_plain_container, leaves, refill
-from ..ops.carriers import MOVES
+from ..ops.elementwise import astype, cast
 from ..ops.indexing import getitem, index
+from ..ops.shapes import reshape_op, transpose_op
 from ..tensor import Tensor
 from ..value import Untracked, Value
 
 Records = dict[Node, Record]
+_DTYPES = (np.float32, np.float64, np.int32, np.int64)
 
 
 def _on_numbers(function: Callable[..., Any], reflected: bool = False) -> Any:
@@ -32,6 +34,20 @@ def _on_numbers(function: Callable[..., Any], reflected: bool = False) -> Any:
         return function(*(operands[::-1] if reflected else operands))
 
     return method
+
+
+def _of_node(name: str) -> Any:
+    return property(lambda x: getattr(x.node, name), lambda x, new: setattr(x.node, name, new))
+
+
+def _is_whole(x: Number) -> bool:
+    return isinstance(x, Noted) and dtype_of(x).kind == "i"
+
+
+def _is_view(op: Op, out: Node, of: Number) -> bool:
+    if op not in (getitem, reshape_op, transpose_op) or not shape_of(out):
+        return False
+    return type(data_of(out)) is not np.ndarray or np.may_share_memory(data_of(out), data_of(of))
 
 
 class Noted:
@@ -49,14 +65,18 @@ class Noted:
         out = op(*nodes, **params)
         if not isinstance(out, Node) or is_tracked(out):
             return out
+        plain = all(getattr(x, "is_plain", False) for x in operands if isinstance(x, Node))
         if dtype_of(out).kind == "f":
+            if op.elementwise and op is not cast and any(map(_is_whole, operands)):
+                # To a pattern, whole numbers are floats too.
+                floats = [astype(x, dtype_of(out)) if _is_whole(x) else x for x in operands]
+                return op(*floats, **params)
             values = [keep(x) for x in nodes]
             self.records[out] = Record(op, nodes, [None] * len(nodes), values, params, data_of(out))
-        plain = all(getattr(x, "is_plain", False) for x in operands if isinstance(x, Node))
-        if plain and dtype_of(out).kind != "f":
-            return data_of(out)
+        elif not (plain and dtype_of(out).kind == "i" and shape_of(out)):
+            return as_plain(out) if plain else out
         result = noted(out, self.records, plain)
-        if op in MOVES and isinstance(result, NotedArray) and isinstance(self, NotedArray):
+        if plain and isinstance(result, NotedArray) and _is_view(op, out, nodes[0]):
             result.base = self, op, params
         return result
 
@@ -73,11 +93,11 @@ class Noted:
         return result
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("node", "is_plain", "sort", "fill", "put"):
+        if name.startswith("_") or name in ("node", "is_plain", "dtype", "sort", "fill", "put"):
             raise AttributeError(name)
         return getattr(unwrapped(self), name)
 
-    data = property(lambda self: self.node.data, lambda self, new: setattr(self.node, "data", new))
+    data, grad, requires_grad = map(_of_node, ("data", "grad", "requires_grad"))
     __floordiv__, __rfloordiv__ = (_on_numbers(operator.floordiv, r) for r in (False, True))
     __mod__, __rmod__ = (_on_numbers(operator.mod, r) for r in (False, True))
     __repr__, __str__ = _on_numbers(repr), _on_numbers(str)
@@ -93,13 +113,22 @@ class NotedNumber(Noted, Untracked):
     # Two floats are equal if their numbers are, unlike two Values.
     __eq__, __ne__ = _on_numbers(operator.eq), _on_numbers(operator.ne)
     __hash__ = Node.__hash__
+    sum = mean = lambda self: self  # np.exp of a float is a NumPy scalar, which has these
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(data_of(self), dtype)
 
 
 def _in_place(function: Callable[[Any, Any], Any]) -> Any:
     def method(self: NotedArray, other: Number) -> Any:
+        if not self.is_plain:
+            done = getattr(self.node, f"__i{function.__name__}__")(unwrapped(other))
+            return NotImplemented if done is NotImplemented else self
         new = function(self, other)
         if not (isinstance(new, NotedArray) and new.is_plain and self.shape == new.shape != ()):
             return new
+        if not np.can_cast(new.dtype, self.dtype, "same_kind"):
+            raise TypeError(f"{new.dtype} does not fit in place of {self.dtype}")
         self.become(new if new.dtype == self.dtype else new.astype(self.dtype))
         return self
 
@@ -116,21 +145,28 @@ class NotedArray(Noted, Tensor):
         self.node = new.node
         if isinstance(self.base, tuple):
             whole, op, params = self.base
-            if op is not getitem:
-                raise TypeError("fuse: this would change a view of an array. Write `a = a + b`")
-            whole[params["key"]] = new
+            array = unwrapped(whole)
+            if op is getitem:
+                array[params["key"]] = data_of(new)
+            else:
+                op(array, **params)[...] = data_of(new)
+            whole.become(_wrapped(array, self.records))
         elif self.base is not None:
             self.base[...] = data_of(new)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self.is_plain or is_tracked(value):
-            Tensor.__setitem__(self, key, value)
+            self.node[unwrapped(key)] = unwrapped(value)
+            return
         array = unwrapped(self)
         array[unwrapped(key)] = unwrapped(value)
-        self.become(noted(Tensor(array, requires_grad=False), self.records, True))
+        self.become(_wrapped(array, self.records))
 
     def copy(self) -> Any:
-        return noted(self.node, self.records, self.is_plain)
+        return noted(self.node if self.is_plain else self.node.copy(), self.records, self.is_plain)
+
+    def flatten(self) -> Any:
+        return self.reshape(-1).copy()
 
     __iter__ = lambda self: (self[i] for i in range(len(self)))  # noqa: E731
     __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
@@ -197,7 +233,7 @@ def _wrapped(x: Any, records: Records) -> Any:
         return x if is_tracked(x) or dtype_of(x).kind != "f" else noted(x, records, False)
     if isinstance(x, float):
         return noted(Value(x).detach(), records, True)
-    if x.__class__ in (np.ndarray, np.float32) and x.dtype in (np.float32, np.float64):
+    if x.__class__ in (np.ndarray, np.float32) and x.dtype in _DTYPES:
         result = noted(Tensor(x, requires_grad=False), records, True)
         result.base = x if x.shape else None
         return result

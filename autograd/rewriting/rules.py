@@ -100,7 +100,7 @@ def _log_of_chosen(x: Expr, rules: Rules) -> Expr | None:
 def _by_table(x: Expr, rules: Rules) -> Expr | None:
     pieces: list[Piece] = []
     for rule in rules.get(x.op, ()):
-        if not rule.core.near <= x.near:
+        if not rule.core.near <= x.near or rule.core.offset > x.offset:
             continue
         operation = parts_of(rule.core)[0]
         if operation is not None and not pieces:

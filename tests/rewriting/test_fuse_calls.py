@@ -252,6 +252,70 @@ def test_a_whole_training_step(compiled):
     assert_allclose(trained(bce, lambda f: compiled(ag.fuse(f))), want)
 
 
+def test_an_update_under_an_outer_no_grad():
+    def update(p):
+        p -= 1.0
+
+    w = Tensor([3.0])
+    with ag.no_grad():
+        ag.fuse(update)(w)
+    assert w.item() == 2
+
+
+def test_under_no_grad_the_function_does_not_notice_the_recording():
+    def f(w):
+        return ag.is_grad_enabled(), float(w * 2), ag.grad(softplus)(w), softplus(w).requires_grad
+
+    with ag.no_grad():
+        assert ag.fuse(f)(Value(1000.0))[:3] == (False, 2000, 1)
+
+
+def test_an_untracked_tensor_is_still_the_callers_own():
+    def f(count, x):
+        with ag.no_grad():
+            count += 1.0
+        count.data *= 2
+        count[0] = 7.0
+        x.requires_grad = True
+        softplus(x).sum().backward()
+        return x.grad
+
+    count, x = (Tensor([1.0, 1000.0], requires_grad=False) for _ in range(2))
+    assert ag.fuse(f)(count, x)[1] == 1 == x.grad[1] and count.tolist() == [7, 2002]
+
+
+@pytest.mark.parametrize("compiled", [lambda f: f, ag.jit], ids=["plain", "jit"])
+def test_arrays_of_whole_numbers_as_logits_and_as_labels(compiled):
+    def f(z, y):
+        q = np.exp(z) / np.exp(z).sum(1, keepdims=True)
+        return q, -np.log(q[np.arange(len(y)), y]), bce(z[:, 0], y), y * 2, y.max()
+
+    fused = ag.fuse(f)
+    q, losses, binary, twice, top = compiled(fused)(np.array([[1000, 0], [0, 0]]), np.array([1, 0]))
+    assert q.tolist() == [[1, 0], [0.5, 0.5]] and losses.tolist() == [1000, math.log(2)]
+    assert (
+        binary == math.log(2) / 2 and twice.dtype == int and twice.tolist() == [2, 0] and top == 1
+    )
+    assert fused.report().names == ["softmax", "cross-entropy", "binary cross-entropy"]
+
+
+@pytest.mark.parametrize("normalised", [True, False])
+def test_a_label_that_is_looked_up_under_jit(normalised):
+    zs = [Value(1000.0), Value(0.0), Value(-5.0)]
+
+    def f(labels):
+        top = ag.max(z.data for z in zs)
+        es = [(z - top).exp() for z in zs]
+        total = sum(es)
+        if normalised:
+            return -ag.lookup([e / total for e in es], labels[0]).log()
+        return -(ag.lookup(es, labels[0]) / total).log()
+
+    compiled = ag.jit(ag.fuse(f))
+    assert [compiled([k]).data for k in (1, 2, 0, -1)] == [1000, 1005, 0, 1005]
+    assert compiled.report().traces == 1
+
+
 def test_data_that_is_assigned_on_the_way():
     def f(w):
         top = exp(w)
@@ -272,9 +336,14 @@ def test_plain_arguments_can_do_what_they_did():
         p = np.exp(scores) / np.exp(scores).sum(1, keepdims=True)
         x *= 2
         x[0][1] += math.sqrt(rate)
+        turned, flat, some = x.T, x.flatten(), x[[0], [1]]
+        turned -= 3
+        flat += 1
+        some += 1
         log_book.append(rate * 2)
         settings["rate"] = rate // 2
         extra = np.percentile(x, 30) + x.astype(int).max() + len({rate}) + (rate == 4.0)
+        extra += np.exp(rate).sum() + np.isnan(np.array([rate, rate])).sum()
         return -np.log(p).sum() + extra, x.flags.c_contiguous, f"{rate:.1f} {rate}"
 
     mine, theirs = ((SQUARE.copy(), 4.0, [1.0], {"rate": 4.0}) for _ in range(2))

@@ -134,6 +134,7 @@ def inputs(seed, scalars):
     return list(np.random.default_rng(seed).uniform(-1.5, 1.5, (3, N) if scalars else (3, N, N)))
 
 
+@np.errstate(all="ignore")  # a lookalike may take the log of a negative number
 def run(f, arrays, scalars):
     nodes = [list(map(Value, x.tolist())) if scalars else Tensor(x) for x in arrays]
     out = f(*nodes)
