@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..frontend.node import as_it_was
-from ..group import group, group_of
 from ..node import Node, Record, data_of, is_tracked
 from ..operands import PYTHON_NUMBERS, Number, Operand, Params, Shape, shape_of
 from ..operands.snapshot import same_bits
@@ -180,8 +179,6 @@ def evaluate(root: Expr) -> Number:
         if x.record is not None:  # a recorded step, on operands that have been repaired
             operands = list(map(fitted, operands, x.record.operands))
             x.value = fitted(x.op(*operands, **x.params), x.node)
-            if isinstance(x.value, Node) and (found := group_of(x.node)) is not None:
-                group(found.name, x.value, list(found.inputs), owner=found.owner)
             continue
         computed = {} if x.keys is None else x.keys.computed
         if x.key not in computed:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..fused.log_softmax_ops import log_softmax_op, logsumexp_op
 from ..fused.softmax_ops import softmax_op
+from ..group import Group, group, group_of
 from ..node import Node, Record, by_birth, data_of
 from ..operands import Number, quiet, shape_of
 from ..ops import elementwise as e, indexing, lists
@@ -73,7 +74,18 @@ class Plan:
     @quiet
     def outputs(self) -> list[Number]:
         pairs = zip(self._roots, self._outputs, strict=True)
-        return [old if new is None else fitted(evaluate(new), old) for new, old in pairs]
+        outputs = [old if new is None else fitted(evaluate(new), old) for new, old in pairs]
+        for node, (_, x) in self._made.items():
+            if x.record is not None and x.value is not node and isinstance(x.value, Node):
+                self._regroup(group_of(node), x.value)
+        return outputs
+
+    def _regroup(self, old: Group | None, node: Node) -> None:
+        """A layer that was computed again is still one box in a picture."""
+        if old is not None:
+            self._regroup(old.inner, node)
+            inputs = [self._made[x][1].value for x in old.inputs if x in self._made]
+            group(old.name, node, list(old.inputs), inputs, owner=old.owner)
 
     def replacements(self) -> list[Replacement]:
         """Those that are in the result, and not those that a larger one has taken in."""

@@ -156,7 +156,7 @@ def _reduction(pattern: Expr, scale: Weight, whole: Expr, bound: Bindings) -> Ma
         if (lists := _as_lists(pattern.args[0], x)) is None:
             return
         row = next(iter(lists.values()))
-        agree = all(bound.get(name, z).key == z.key for name, z in lists.items())
+        agree = all(bound[name].key == z.key for name, z in lists.items() if name in bound)
         more = _laid_out(whole, _along((-len(row.shape),), lists | bound)) if agree else None
         if more and _is_to_scale(pattern, weight * scale, x, row.shape[0]):
             yield more

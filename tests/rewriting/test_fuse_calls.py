@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 import autograd as ag
 import nn
 from autograd import Tensor, Value, exp, log
+from autograd.group import group_of
 from autograd.node import topological_order
 from autograd.rewriting import rewrite
 
@@ -52,6 +53,7 @@ LOOKALIKES = [
     lambda z: log(1 + z * z + 1e-30),
     lambda z: log((1 - ag.sin(z)) + z * z),
     lambda z: exp(z) - 1.0000000000000002,
+    lambda z: ag.softplus(z) + 2 * z,
     lambda z: (z**2).mean(0) - z.mean(1) ** 2,
     lambda z: (z**2).mean(1) - z.mean(1, keepdims=True) ** 2,
     lambda z: (z**2).sum(1) / 3 - (z.sum(1) / 3) ** 2,
@@ -176,6 +178,12 @@ def test_a_module_and_a_method():
     for f in (model, ag.fuse(model), ag.jit(model), copy.deepcopy(model)):
         assert f(np.array([[1000.0]])).item() == 1000
     assert model.forward.report().names == ["softplus"]
+
+
+def test_a_layer_after_a_replacement_keeps_its_group():
+    layer = nn.Linear(1, 1)
+    out = ag.fuse(lambda x: layer(softplus(x)))(Tensor([[1000.0]]))
+    assert group_of(out).owner is layer and out.inputs[0] in group_of(out).inputs
 
 
 def test_an_inner_no_grad_or_detach_still_stops_the_gradient():
