@@ -1,6 +1,7 @@
 """Finds the textbook formulas in a recorded graph, and puts fused or stable forms in their place.
 
-table        the rewrites, as formulas. Start here. `language` reads them, `stable` has two more ops
+table        the rewrites, as formulas. Start here. `language` reads them
+stable       the replacements that have no public name
 expressions  the graph as formulas, which can be compared and rearranged
 arithmetic   sums and products, in any order and grouping
 rows         sums along an axis, entries chosen by a label, and lists of `Value`s as rows

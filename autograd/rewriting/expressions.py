@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from ..value import Value
 MOVES = frozenset({e.identity, arranging.copy, shapes.reshape_op, shapes.transpose_op})
 MOVES |= {indexing.getitem, indexing.gather, indexing.pick}
 _ARITHMETIC = MOVES | {e.add, e.subtract, e.negative, e.multiply, e.divide}
-_ARITHMETIC |= {reductions.sum_op, reductions.mean_op}
+_ARITHMETIC |= {shapes.broadcast_op, shapes.stack_op, reductions.sum_op, reductions.mean_op}
 _SCALINGS = (e.negative, e.multiply)
 _NONE: frozenset[Any] = frozenset()
 _SQUARE = frozenset({"square"})
@@ -80,9 +81,11 @@ class Expr:
             self.offset = len(inner) == 1 and inner[0].offset
         if op is e.power and args[1].number in (-2, -1, 2):
             self.near = self.near | _SQUARE if args[1].number == 2 else self.near
+        elif op is e.power and args[0].number == math.e:
+            self.near = frozenset({e.exp})
         elif op is e.multiply and _share_a_factor(*args):
             self.near |= _SQUARE
-        elif op not in _ARITHMETIC and op is not shapes.stack_op:
+        elif op not in _ARITHMETIC:
             self.near = frozenset({op})
         of = [arg.key for arg in args]
         options = repr(params) if params else ""

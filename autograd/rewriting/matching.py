@@ -151,6 +151,7 @@ def _laid_out(x: Expr, bound: Bindings | None) -> Bindings | None:
 
 
 def _reduction(pattern: Expr, scale: Weight, whole: Expr, bound: Bindings) -> Matches:
+    whole = whole.args[0] if whole.op is shapes.broadcast_op else whole  # as an operator would do
     weight, x = rows.peeled(whole)
     if x.op is e.add and pattern.op in _SUMS:
         if (lists := _as_lists(pattern.args[0], x)) is None:

@@ -77,6 +77,8 @@ def argument_of(function: object, x: Expr, depth: int = 4) -> Expr | None:
     """z, if x is `function(z)`. For a function of each entry, f(z)[i] is f(z[i])."""
     if x.op is function:
         return x.args[0]
+    if function is e.exp and x.op is e.power and x.args[0].number == math.e:
+        return x.args[1]
     if x.op is shapes.stack_op and x.items and all(item.op is function for item in x.args):
         return stacked([item.args[0] for item in x.args], x.shape[1:])
     if x.op in MOVES and depth and (inner := argument_of(function, x.args[0], depth - 1)):

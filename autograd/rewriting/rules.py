@@ -159,6 +159,8 @@ def _fits(rule: Rule, bound: Bindings) -> bool:
     """What a pattern cannot say."""
     if rule.name == "log1p":  # in log(1 + x + 1e-8), the constant is not 1
         return all(not part.number for _, part in SUM.leaves(bound["x"]))
+    if "w" in bound and bound["w"].number not in (None, 1):  # log(2 σ) is near 0 where σ is 1/2
+        return False
     if "t" in bound and not 0 <= (bound["t"].number or 0) <= 1:  # that is no target
         return False
     if "axes" not in bound:

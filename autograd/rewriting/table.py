@@ -46,6 +46,8 @@ TABLE = [
     ("softmax",        CANCELS,   "exp(z - logsumexp(z))",        "softmax(z)"),
     ("mixture",        SATURATES, "log(sum(p * softmax(z)))",     "log_mixture(log_softmax(z), p)"),
 
+    ("log-ratio",      SATURATES, "log(sigmoid(z) * w)",          "log_sigmoid(z) + log(w)"),
+    ("log-ratio",      SATURATES, "log(w / sigmoid(z))",          "log(w) - log_sigmoid(z)"),
     ("log-ratio",      SATURATES, "log(softmax(z) / q)",          "log_softmax(z) - log(q)"),
     ("log-ratio",      SATURATES, "log(p / softmax(z))",          "log(p) - log_softmax(z)"),
     ("entropy",        ZERO,      "softmax(w) * log(softmax(z))",
@@ -67,6 +69,7 @@ TABLE = [
     ("1 - tanh²",      CANCELS,   "1 - tanh(x)**2",               "sech2(x)"),
     ("log(1 - tanh²)", CANCELS,   "log(1 - tanh(x)**2)",          "-2 * log_cosh(x)"),
     ("log-cosh",       OVERFLOWS, "log(cosh(x))",                 "log_cosh(x)"),
+    ("log-cosh",       OVERFLOWS, "log(2 * cosh(x))",             "log_cosh(x) + log(2)"),
     ("variance",       CANCELS,   "mean(x**2) - mean(x)**2",      "var(x)"),
     ("log1p",          ROUNDS,    "log(1 + x)",                   "log1p(x)"),
 ]

@@ -53,7 +53,8 @@ def program(seed, scalars):
             if layout == 0 or along is None:
                 return getattr(x, how)(along, keepdims=True)
             y = x.sum(along) / mostly(N, 2) if how == "mean" else getattr(x, how)(along)
-            return [y, y[:, None], y.reshape(1, -1), y[::-1, None]][layout - 1]
+            y = [y, y[:, None], y.reshape(1, -1), y[::-1, None]][layout - 1]
+            return mostly(y, np.broadcast_to(y, (N, N)))
 
         def pick(x):
             if scalars:
@@ -87,6 +88,7 @@ def program(seed, scalars):
         forms = [
             lambda: sigmoid(z) * w,
             lambda: log(sigmoid(z)),
+            lambda: log(over(sigmoid(z), mostly(sigmoid(w), exp(w))) * mostly(1, 2, sigmoid(w))),
             lambda: minus(plus(one(), mostly(0, w)), sigmoid(z)),
             lambda: minus(log(plus(one(), exp(z))), mostly(w, 1) * mostly(z, w)),
             lambda: binary(sigmoid(z), mostly(w, 0.25 if scalars else ROWS / 2, 1.0, 0)),
