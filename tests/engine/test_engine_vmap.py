@@ -286,6 +286,11 @@ def test_fuse_repairs_the_formula_of_one_sample(run):
             assert type(f(z, y)) is np.ndarray
     shared = ag.fuse(ag.vmap(textbook, (None, 0)))(z[0], y)
     assert (type(shared), shared.tolist()) == (np.ndarray, [1000, 0])
+    table = ag.fuse(lambda z: ag.vmap(lambda a: ag.vmap(lambda b: ag.log(a + ag.exp(b)))(z))(z))
+    close(run(table)(np.array([1.0, 2.0])), np.log(np.add.outer([1, 2], np.exp([1, 2]))))
+    w = Tensor([1000.0])
+    ag.fuse(lambda z: ag.vmap(lambda x: ag.log(1 + ag.exp(w * x)))(z))(z[1]).sum().backward()
+    assert w.grad == 3
 
 
 # Exact zeros, and samples that go wrong
@@ -302,7 +307,6 @@ def test_an_entry_that_is_not_selected_adds_exactly_zero(run):
     close(run(ag.grad(lambda x: ag.vmap(f)(x).sum()))(x), expected)
 
 
-@pytest.mark.filterwarnings("ignore:vmap")
 @pytest.mark.parametrize("bad", [math.nan, math.inf, 1e300])
 def test_a_bad_sample_does_not_touch_the_others(bad, run):
     def f(w, x):

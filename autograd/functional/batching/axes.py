@@ -31,6 +31,8 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     name = getattr(f, "__name__", type(f).__name__)
 
     def mapped(*args: Any, **kwargs: Any) -> Any:
+        # Inside `fuse`, which cannot see into a batch of plain arrays, f is fused by itself.
+        function, args = mode.rewriter.apart(f, args) if mode.rewriter else (f, args)
         inputs: list[Samples] = []
         build = _take_apart(args, in_axes, inputs, "args")
         sizes = list(dict.fromkeys(x.data.shape[0] for x in inputs))
@@ -39,7 +41,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             raise ValueError(f"vmap: with in_axes={in_axes}, the arguments have {got}")
 
         def of_one_sample(*sample: Number) -> Any:
-            return f(*build(iter(sample)), **kwargs)
+            return function(*build(iter(sample)), **kwargs)
 
         # `jit`, the checks and a `vmap` around this one each look out for draws themselves.
         generators = Generators(f, args, kwargs) if mode.tracer is None else None

@@ -61,15 +61,13 @@ def whole_graph(
     return [whole(x) for x in outputs]
 
 
-def _as_one_node(record: Record, inputs: list[Samples], batch: Batch, mapper: Mapper) -> Number:
+def _as_one_node(record: Record, inputs: list[Samples], batch: Batch, mapper: Mapper) -> Node:
     op = Mapped(record.op, batch.size, [x.mapped for x in inputs], mapper)
     operands = tuple(x.data for x in inputs)
-    if not any(map(is_tracked, operands)):
-        return op(*operands, **record.params)
     sources = tuple(x if is_tracked(x) else None for x in operands)
     values = tuple(batch.as_input(x).data for x in record.values)
     whole = Record(op, operands, sources, values, record.params, record.out.samples)
-    return Tensor._result(whole, True)
+    return Tensor._result(whole, any(x is not None for x in sources))
 
 
 class Mapped(Variadic):

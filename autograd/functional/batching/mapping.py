@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...mode import is_grad_enabled, mode, switch
-from ...node import Node, Record, births, data_of, is_tracked
+from ...node import Node, Record, data_of, is_tracked
 from ...operands import Number, as_operand, shape_of
 from ...operands.record import keep
 from ...operands.tree import leaves, leaves_like, rebuild
@@ -35,14 +35,11 @@ def at_once(f: Function, size: int, inputs: Sequence[Samples]) -> tuple[Any, str
     """The result of one run on stand-ins, or else what stopped it."""
     batch = Batch(size)
     wholes: dict[Node, Number] = {}
-    since = next(births)
     samples = [_stand_in(x.data, batch, wholes) if x.mapped else x.data for x in inputs]
     try:
         with switch(tracer=Sealed(batch, mode.tracer)):
             result = f(*samples)
             outputs = [_as_result(y) for y in leaves(result)]
-            if mode.rewriter:  # inside `fuse`, which knows a formula by the graph of one sample
-                outputs = list(map(_like, outputs, mode.rewriter(outputs, since)))
         found = whole_graph(outputs, wholes, batch, for_each_sample)
         stacked = [None if y.data is None else y.repeated(size) for y in found]
         return rebuild(result, stacked), None
@@ -58,20 +55,15 @@ def at_once(f: Function, size: int, inputs: Sequence[Samples]) -> tuple[Any, str
         batch.is_over = True
 
 
-def _stand_in(x: Any, batch: Batch, wholes: dict[Node, Number]) -> Number:
-    if not isinstance(x, Tensor):
+def _stand_in(x: Number, batch: Batch, wholes: dict[Node, Number]) -> Number:
+    if not isinstance(x, Node):
         return Batched(keep(x), batch, is_shared=True)
     data = Batched(data_of(x), batch, is_shared=True)
-    if not (is_tracked(x) or (mode.rewriter and x.dtype.kind == "f")) or not is_grad_enabled():
+    if not is_tracked(x) or not is_grad_enabled():
         return Tensor.made_by(None, data)
     node = Tensor.made_by(Record(identity, (data,), (None,), (data,), {}, data), data)
     wholes[node] = x
     return node
-
-
-def _like(old: Number, new: Number) -> Number:
-    """`fuse` passes plain data as nodes, which must turn into plain data again."""
-    return data_of(new) if getattr(old, "is_plain", False) else new
 
 
 def _as_result(y: object) -> Number:
