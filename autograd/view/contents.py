@@ -37,13 +37,14 @@ def contents(flow: Flow, budget: float, shut: Collection[Scope], opened: Collect
     side = min(math.isqrt(MAP_CELLS // (2 * large + 1)), MAP_SIDES[1])
     kinds = [*map(forms.of, vertices)]
     given = [graph.names.given(x) for x in graph.items]
+    named = [(i, name) for i, name in enumerate(given) if name]
     leaves = [i for i in vertices if graph.records[i] is None][:REMARKS]
     data: Data = {
         "top": flow.top,
         "caveat": flow.caveat,
         "names": [name or _made_up(graph, i) for i, name in enumerate(given)],
         "given": [int(name is not None) for name in given],
-        "aliases": {i: a for i in vertices if (a := graph.names.others(graph.items[i], given[i]))},
+        "aliases": {i: a for i, name in named if (a := graph.names.others(graph.items[i], name))},
         "kinds": kinds,
         "values": [_numbers(x, side) for x in values],
         "gradients": [_numbers(g, side) for g in gradients],
@@ -56,14 +57,17 @@ def contents(flow: Flow, budget: float, shut: Collection[Scope], opened: Collect
     }
     _add_operands(data, graph)
     for i, (record, g) in enumerate(zip(graph.records, gradients, strict=True)):
-        data["locals"].append(0 if record is None or g is None else _edges(data, flow, i, record))
+        data["locals"].append(
+            0 if record is None or g is None else _edges(data, flow, i, record, g)
+        )
         if record and record.op not in ARITHMETIC and (digits := _digits(record)) != DIGITS:
             data["digits"][i] = digits
     return data | _outline(graph, budget, shut, opened) | _faults(flow)
 
 
 def _made_up(graph: Graph, i: int) -> str:
-    item = graph.items[i]
+    if isinstance(item := graph.items[i], Node) and item in graph.index:
+        return graph.names.of(item)
     return vertex_name(graph, i) if isinstance(item, Node) or shape_of(item) else ""
 
 
@@ -108,12 +112,13 @@ def _add_operands(data: Data, graph: Graph) -> None:
         data["notes"][i] = [f"{shift.name} = {formula} = {brief(shift.value)}, held constant"]
 
 
-def _edges(data: Data, flow: Flow, i: int, record: Record) -> list[Any]:
+def _edges(data: Data, flow: Flow, i: int, record: Record, g: Number) -> list[Any]:
     """The local derivative for each operand. Contributions are noted unless they are products."""
-    out, g = record.out, flow.gradient(i)
+    out = record.out
     if type(out) is float:
         slopes = backprop.contributions(record, 1.0, record.sources)
-        products = all(s is None or (type(s) is float and math.isfinite(g * s)) for s in slopes)
+        passed = [slope for slope in slopes if slope is not None]
+        products = set(map(type, passed)) <= {float} and math.isfinite(g * sum(map(abs, passed)))
         if products and record.op.kind != "custom":  # a wrong rule need not be a product at all
             return slopes
     else:
@@ -127,11 +132,15 @@ def _edges(data: Data, flow: Flow, i: int, record: Record) -> list[Any]:
 
 def _digits(record: Record) -> int:
     """How many digits the operands need, to give the result; 0 if they are not to be shown."""
-    if shape_of(record.out) or any(map(shape_of, record.values)):
+    floats = {type(record.out), *map(type, record.values)} == {float}
+    if not floats and (shape_of(record.out) or any(map(shape_of, record.values))):
         return DIGITS
+    forward = (
+        record.op.scalar if floats and record.op.scalar and math.isfinite(record.out) else record.op
+    )
 
     def compute(digits: int) -> Number:
-        return record.op(*[rounded(x, digits) for x in record.values], **record.params)
+        return forward(*[rounded(x, digits) for x in record.values], **record.params)
 
     return fewest_digits(compute, record.out) or 0
 

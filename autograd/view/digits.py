@@ -18,17 +18,17 @@ ALL_DIGITS = 17  # with these, a float reads back as itself
 
 def rounded(x: Number, digits: int) -> Number:
     """What a reader gets from `x` as it is printed."""
-    if shape_of(x):
+    if type(x) is not float and shape_of(x):
         entries = [rounded(entry, digits) for entry in x.ravel().tolist()]
         return np.reshape(entries, x.shape) if x.dtype.kind == "f" else x
-    if dtype_of(x).kind != "f" or (abs(x) < 1e6 and x % 1 == 0):
+    if (type(x) is not float and dtype_of(x).kind != "f") or (abs(x) < 1e6 and x % 1 == 0):
         return x
     return float(round(float(x)) if 10**digits <= abs(x) < 1e5 else f"{x:.{digits}g}")
 
 
 def agrees(got: Number, result: Number) -> bool:
     """Whether `got` is within one unit of the last digit that `result` is printed with."""
-    if shape_of(got) or shape_of(result):
+    if not type(got) is type(result) is float and (shape_of(got) or shape_of(result)):
         return all(agrees(*pair) for pair in np.broadcast(got, result))
     shown = float(rounded(result, DIGITS))
     if not shown or not math.isfinite(shown):
@@ -43,10 +43,13 @@ def fewest_digits(compute: Callable[[int], Number], result: Number) -> int | Non
 
     That happens when the engine avoids a cancellation that the formula has: 1 − y² at y = 1.0.
     """
-    try:
-        return next((n for n in range(DIGITS, ALL_DIGITS + 1) if agrees(compute(n), result)), None)
-    except Exception:  # a user's op may refuse rounded numbers, in any way
-        return None
+    for digits in range(DIGITS, ALL_DIGITS + 1):
+        try:
+            if agrees(compute(digits), result):
+                return digits
+        except Exception:  # an op may refuse rounded numbers in any way, as log1p(−1) does
+            continue
+    return None
 
 
 @quiet

@@ -57,6 +57,8 @@ class Names:
         """The name that the user knows this by, if any."""
         if isinstance(x, Node):
             name = x.label
+            if name is None and x not in self._found:  # as most nodes of a large graph are
+                return None
             if name is None or name == "" or type(name) is Variable:
                 name = self._found.get(x, name or None)
             return None if name is None else one_line(name)
@@ -66,9 +68,9 @@ class Names:
         same = (name for name, a in self._arrays if a is x or _same_entries(a, x))
         return next(same, None)
 
-    def others(self, x: Number, given: str | None) -> list[str]:
+    def others(self, x: Number, given: str) -> list[str]:
         """What else a node may be looked up by: its label, its path or its variable."""
-        if given is None or not isinstance(x, Node):
+        if not isinstance(x, Node):
             return []
         names = (x.label, self._found.get(x), self._variables.get(x))
         return [str(name) for name in dict.fromkeys(names) if name and name != given]
@@ -79,7 +81,7 @@ class Names:
 
     def of(self, x: Number, user: Record | None = None, position: int = 0) -> str:
         """The given name, or else: out for the result, v1, ... for nodes, c1, ... for constants."""
-        if isinstance(x, Node) and (name := self.given(x) or self._numbered.get(x)):
+        if isinstance(x, Node) and (name := self._numbered.get(x) or self.given(x)):
             return name
         if user is not None and not shape_of(x) and (name := _role_in(user, position)):
             return name

@@ -26,6 +26,9 @@ class Branch:
     outputs: Sequence[int] = ()
     chained: bool = False  # it is a round of a run in which each feeds the next
 
+    def __post_init__(self) -> None:
+        self.around: tuple[Branch, ...] = (*self.parent.around, self.parent) if self.parent else ()
+
 
 Item = Branch | int
 
@@ -51,7 +54,7 @@ class Outline:
         for i, users in enumerate(graph.users):
             if i not in self.home:  # a leaf goes with its users
                 homes = {self.home[user] for user in users}
-                home = self._holding(homes, graph.scope[i])
+                home = self._holding(homes.copy(), graph.scope[i])
                 if home not in homes and graph.role(i) == "parameter":
                     shared.setdefault(home, []).append(i)
                 else:
@@ -110,12 +113,13 @@ class Outline:
 
     def _holding(self, homes: set[Branch], scope: Scope) -> Branch:
         """The innermost branch around all of these that does not lie in a deeper scope."""
-        lines = [[*_outwards(home)][::-1] for home in homes] or [self.branches[:1]]
-        found = self.branches[0]
-        for first, *others in zip(*lines, strict=False):
-            if any(b is not first for b in others) or (first.scope or scope).depth > scope.depth:
-                break
-            found = first
+        found = homes.pop() if homes else self.branches[0]
+        for home in homes:
+            while found.parent and found is not home and found not in home.around:
+                found = found.parent
+        for branch in (*found.around, found):
+            if branch.parent and branch.scope and branch.scope.depth > scope.depth:
+                return branch.parent
         return found
 
     def _roll(self, branch: Branch) -> None:
@@ -156,9 +160,3 @@ class Outline:
             keys.append((sort, seen[sort] * STRETCHES // counts[sort] if sort is True else 0))
             seen[sort] += 1
         return keys
-
-
-def _outwards(branch: Branch | None) -> Iterator[Branch]:
-    while branch:
-        yield branch
-        branch = branch.parent

@@ -4,6 +4,7 @@ const [slider, search, details] = [".slider", ".search", ".details"].map(find);
 const PLAY_INTERVAL = 1100; // milliseconds
 const SMALL_GRAPH = 30; // vertices; such a graph starts with every group open
 const MOST_TRIES = 12; // of opening a group, to see how much the window can show
+const EDGES_TRIED = 600_000; // in all those tries, so that a huge graph opens quickly
 let scenes, steps, laid, timer, selected;
 let [at, matches, nextMatch] = [0, [], 0];
 let spot = { phase: "forward" }; // the place in the pass, which opening and closing keep
@@ -54,8 +55,10 @@ function openAtStart() {
   }
   build();
   const refused = new Set();
-  for (let tries = 0; data.depth === null && tries < MOST_TRIES; tries++) {
-    const cards = scenes.flatMap((scene) => scene.cards);
+  const edges = total(data.graphs.map((graph) => total(graph.inputs.map((row) => row.length))));
+  let cards = scenes.flatMap((scene) => scene.cards);
+  let undone = false;
+  for (let tries = Math.min(MOST_TRIES, EDGES_TRIED / edges); data.depth === null && tries >= 1; tries--) {
     const closed = cards.filter(({ block, items: [item] }) => item.wanted === null && block.chosen === null && !refused.has(block));
     // A layer's inside is one op and its weights, which says no more than its name.
     const worthIt = closed.filter(({ items: [group] }) => group.blocks.length > 3 || group.blocks.some((b) => !isNumber(b.items[0])));
@@ -63,11 +66,11 @@ function openAtStart() {
     if (!card) break;
     expose(card.graph, card.items[0]);
     build();
-    if (zoomToFit(laid) >= 0.9 * READABLE || cards.length < 3 || card.items[0].blocks.length === 1) continue;
-    [card.block.chosen, card.items[0].open] = [null, false];
-    refused.add(card.block);
-    build();
+    undone = zoomToFit(laid) < 0.9 * READABLE && cards.length > 2 && card.items[0].blocks.length > 1;
+    if (undone) [card.block.chosen, card.items[0].open] = [null, false], refused.add(card.block);
+    else cards = scenes.flatMap((scene) => scene.cards);
   }
+  if (undone) build();
 }
 
 // Opens, closes or turns something, and comes back to the same place in the pass and on the screen.
