@@ -58,9 +58,9 @@ class Blocks:
     def _kind(self, i: int) -> object:
         record = self.graph.records[i]
         assert record is not None
-        return (
-            record.op if type(record.out) is float else (record.op, *map(shape_of, record.values))
-        )
+        if type(record.out) is float:
+            return record.op, len(record.values)
+        return record.op, *map(shape_of, record.values)
 
     def last(self, unit: Unit) -> int:
         """The vertex with which a unit ends."""

@@ -9,11 +9,11 @@ import numpy as np
 
 from ..operands import Array, Number, dtype_of, shape_of
 from ..ops.elementwise import add
-from .digits import digits_for
+from .digits import written
 from .graph import INLINE, WIDE, Graph
 from .names import family, one_line
 from .notation import Text
-from .numerals import DIGITS, dimensions, together
+from .numerals import dimensions, together
 from .scene import EXACT, Card, Scene
 from .terms import Term
 
@@ -145,7 +145,6 @@ def _formula(scene: Scene, card: Card) -> str:
             if not name and (shape_of(x) or graph.tracked(j)):
                 return plain
         args.append(Term(value, name or None))
-    formula = Term(record.out, None, record.op, args, record.params)
-    text = Text(digits=digits_for(formula, record.out, False) or DIGITS).write(formula)
+    text = written(Term(record.out, None, record.op, args, record.params))
     inline = INLINE in graph.inputs[i]  # the formula is the only place that shows such an operand
     return one_line(text) if inline or len(text) <= LONGEST_FORMULA else plain

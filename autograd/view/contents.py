@@ -17,6 +17,7 @@ from .flow import Flow, disagreement
 from .forms import ARITHMETIC, Forms
 from .formulas import has_local, is_named, maximum_of
 from .graph import INLINE, Graph, Scope
+from .names import Distinct
 from .notation import Text
 from .numerals import DIGITS, brief, listable
 from .outline import Outline
@@ -38,13 +39,16 @@ def contents(flow: Flow, budget: float, shut: Collection[Scope], opened: Collect
     kinds = [*map(forms.of, vertices)]
     given = [graph.names.given(x) for x in graph.items]
     named = [(i, name) for i, name in enumerate(given) if name]
+    distinct = Distinct()
+    distinct(graph.root, graph.names.of(graph.root))  # the result keeps its name
+    names = [distinct(graph.items[i], x) if x else _made_up(graph, i) for i, x in enumerate(given)]
     leaves = [i for i in vertices if graph.records[i] is None][:REMARKS]
     data: Data = {
         "top": flow.top,
         "caveat": flow.caveat,
-        "names": [name or _made_up(graph, i) for i, name in enumerate(given)],
+        "names": names,
         "given": [int(name is not None) for name in given],
-        "aliases": {i: a for i, name in named if (a := graph.names.others(graph.items[i], name))},
+        "aliases": {i: a for i, _ in named if (a := graph.names.others(graph.items[i], names[i]))},
         "kinds": kinds,
         "values": [_numbers(x, side) for x in values],
         "gradients": [_numbers(g, side) for g in gradients],
@@ -55,7 +59,7 @@ def contents(flow: Flow, budget: float, shut: Collection[Scope], opened: Collect
         "locals": [],
         "parts": {},
     }
-    _add_operands(data, graph)
+    _add_operands(data, graph, distinct)
     for i, (record, g) in enumerate(zip(graph.records, gradients, strict=True)):
         data["locals"].append(
             0 if record is None or g is None else _edges(data, flow, i, record, g)
@@ -93,7 +97,7 @@ def _numbers(x: Number, side: int = 0) -> Any:
     return data
 
 
-def _add_operands(data: Data, graph: Graph) -> None:
+def _add_operands(data: Data, graph: Graph, distinct: Distinct) -> None:
     """Each operand is a vertex or, counting down from -1, an entry of `constants`."""
     data["constants"], data["inputs"] = constants, rows = [], list(graph.inputs)
     for i, record in enumerate(graph.records):
@@ -105,10 +109,11 @@ def _add_operands(data: Data, graph: Graph) -> None:
                 shift = graph.shifts.get((i, position))
                 named = is_named(record, position)
                 name = shift.name if shift else graph.names.of(x, record, position) if named else ""
+                name = distinct(x, name)
                 constants.append([name, _numbers(value)] if name else _numbers(value))
                 row[position] = -len(constants)
     for (i, _), shift in graph.shifts.items():
-        formula = Text().write(maximum_of(graph, shift))
+        formula = Text().write(maximum_of(graph, shift, distinct))
         data["notes"][i] = [f"{shift.name} = {formula} = {brief(shift.value)}, held constant"]
 
 

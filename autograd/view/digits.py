@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..operands import Number, dtype_of, quiet, shape_of
-from .notation import stands_as_number
+from .notation import Text, stands_as_number
 from .numerals import DIGITS, listable
 from .terms import Term
 
@@ -70,6 +70,11 @@ def digits_for(formula: Term, result: Number, numbers: bool) -> int | None:
     if not numbers and not _has_long_constant(formula):
         return DIGITS
     return fewest_digits(lambda digits: compute(formula, digits), result)
+
+
+def written(formula: Term) -> str:
+    """A formula as text, with the digits that its constants need."""
+    return Text(digits=digits_for(formula, formula.value, False) or DIGITS).write(formula)
 
 
 def _has_long_constant(term: Term) -> bool:

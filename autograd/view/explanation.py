@@ -1,6 +1,5 @@
 """`explain`: the chain rule for one graph, written out as a teacher would."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from .digits import digits_for
 from .flow import Flow, disagreement
 from .formulas import Equation, abbreviations
 from .graph import INLINE, Graph, as_node, as_nodes, graphs_of
+from .names import Distinct
 from .notation import Latex, Text, stands_as_number
 from .numerals import DIGITS
 from .terms import Term
@@ -98,20 +98,10 @@ def one_step(root: Node, node: Node, stops: Collection[Node]) -> Explanation:
 class _Writer:
     def __init__(self, graph: Graph, limit: int) -> None:
         self.graph, self.flow, self.limit = graph, Flow(graph), limit
-        self._names: dict[int, str] = {}
-        self._uses: Counter[str] = Counter()
+        self._distinct = Distinct()
         self._steps: dict[int, Equation] = {}
         self._defined: set[str] = set()
         self.top = self.flow.top if shape_of(graph.root) else self.name(graph.last)
-
-    def _distinct(self, x: Number, name: str) -> str:
-        """Two nodes with one label become x and x#2."""
-        if not isinstance(x, Node):
-            return name
-        if id(x) not in self._names:
-            self._uses[name] += 1
-            self._names[id(x)] = name if self._uses[name] == 1 else f"{name}#{self._uses[name]}"
-        return self._names[id(x)]
 
     def step(self, i: int) -> Equation:
         if i not in self._steps:

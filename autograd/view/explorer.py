@@ -16,12 +16,12 @@ from ..node import Node
 from ..operands import quiet, shape_of
 from . import markup
 from .contents import contents
+from .digits import written
 from .dot import check_direction
 from .flow import Flow
 from .folding import Choice, check_depth
 from .formulas import Equation
 from .graph import as_node, as_nodes, graphs_of
-from .notation import Text
 from .numerals import brief, number
 from .picture import Direction, titles_for
 
@@ -163,7 +163,7 @@ def _still(flow: Flow, title: str) -> str:
         note = f"{len(shown)} of {count:,} nodes. "
     rows = [["node", "made by", "value", f"gradient of {flow.top}"]]
     for i in shown:
-        made = Text().write(Equation(flow, i).forward) if graph.records[i] else graph.role(i)
+        made = written(Equation(flow, i).forward) if graph.records[i] else graph.role(i)
         g = "" if flow.gradient(i) is None else brief(flow.gradient(i))
         rows.append([graph.names.of(graph.items[i]), made, brief(graph.value(i)), g])
     caption = f"{title}: " * bool(title) + "the explorer, at the end of the backward pass. "

@@ -9,12 +9,12 @@ from typing import Any
 from ..operands import Number, quiet, shape_of
 from ..ops import elementwise as ew
 from ..ops.matmul import weighted_sum_op
-from .digits import digits_for
+from .digits import written
 from .flow import Flow
 from .formulas import Equation, abbreviations, blank, has_local
 from .names import one_line
 from .notation import Text
-from .numerals import DIGITS, brief
+from .numerals import brief
 from .terms import Term
 
 MOST = 1000  # kinds of step with a formula for each derivative; later ones show its value alone
@@ -71,7 +71,7 @@ class Forms:
             step.local_formula(p) if has_local(record, p) else step.rule_formula(p)
             for p in places[:100]
         ]
-        form["backward"] = [None if f is None else _written(f) for f in formulas]
+        form["backward"] = [None if f is None else written(f) for f in formulas]
         meanings = {s.key: (s, m) for f in formulas if f is not None for s, m in abbreviations(f)}
         self._meanings[len(self.table)] = list(meanings.values())
         return form
@@ -93,7 +93,3 @@ def _value(term: Term, known: dict[str, Number]) -> Number:
     if term.op is None:
         return known.get(str(term.name), term.value)
     return term.op(*[_value(x, known) for x in term.args], **term.params)
-
-
-def _written(formula: Term) -> str:
-    return Text(digits=digits_for(formula, formula.value, False) or DIGITS).write(formula)

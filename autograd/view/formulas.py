@@ -144,7 +144,7 @@ class Equation:
         return formula if len(Text().write(formula)) <= LONGEST else None
 
 
-def maximum_of(graph: Graph, shift: Shift, rename: Rename = lambda _, name: name) -> Term:
+def maximum_of(graph: Graph, shift: Shift, rename: Rename) -> Term:
     """What a shift stands for."""
     logits = [
         Term(graph.value(j), rename(graph.items[j], graph.names.of(graph.items[j])))

@@ -7,7 +7,7 @@ import inspect
 import itertools
 import re
 import traceback
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ import numpy as np
 
 from ..node import Node, Record
 from ..operands import Number, shape_of
+from ..ops.indexing import pick
 
 ENGINE = __name__.partition(".")[0]
 MAX_LOOKS = 200_000  # items of the caller's lists and models that are searched for nodes
@@ -30,6 +31,22 @@ class Variable(str):
         return str, (str(self),)
 
 
+class Distinct:
+    """Two nodes with one name become x and x#2, so that an equation means one of them."""
+
+    def __init__(self) -> None:
+        self._names: dict[int, str] = {}
+        self._uses: Counter[str] = Counter()
+
+    def __call__(self, x: Number, name: str) -> str:
+        if not isinstance(x, Node):
+            return name
+        if id(x) not in self._names:
+            self._uses[name] += 1
+            self._names[id(x)] = name if self._uses[name] == 1 else f"{name}#{self._uses[name]}"
+        return self._names[id(x)]
+
+
 class Names:
     """Names for the nodes in `order` and their constants. `owners` are the modules it called."""
 
@@ -39,6 +56,7 @@ class Names:
         self._arrays = [(name, x) for name, x in variables.items() if type(x) is np.ndarray]
         self._constants: dict[int, str] = {}
         self._short: dict[Node, str] = {}
+        self._roles: dict[str, dict[bytes, str]] = {}
         self._made_up = itertools.count(1)
 
         self._found: dict[Node, str] = {}
@@ -225,6 +243,8 @@ def _same_entries(a: Any, b: Any) -> bool:
 
 def _role_in(user: Record, position: int) -> str | None:
     """What a fused op calls this operand: t for its targets, y for its labels."""
+    if user.op is pick and position == 1:
+        return "y"
     if user.op.kind != "fused":
         return None
     parameters = inspect.signature(user.op.forward).parameters.values()

@@ -104,6 +104,8 @@ class Outline:
     def _round(self, units: list[Scope | int], parent: Branch) -> Item:
         if len(units) == 1:
             return self._grow(units[0], parent)
+        if units[-1] == self.graph.last:  # the result stays in sight
+            self._grow(units.pop(), parent)
         names = [one_line(unit.name) for unit in units if isinstance(unit, Scope)]
         name = ", ".join(names[:3]) + ", …" * (len(units) > len(names[:3]))
         branch = self._branch(name, parent, [self._blocks.last(units[-1])])

@@ -10,15 +10,33 @@ import numpy as np
 
 from ..frontend.operators import ArrayMethods
 from ..node import data_of
-from ..op import Op
+from ..op import Formula, Op
 from ..operands import Number, Params, Shape, dtype_of, shape_of
-from ..ops import elementwise as ew, indexing, logic, matmul, reductions, shapes
+from ..ops import (
+    elementwise as ew,
+    indexing,
+    logic,
+    matmul,
+    reductions,
+    shapes,
+    special,
+    trigonometry,
+)
 
 MAX_DEPTH = 50
 MAX_KEY = 50_000
 
 # These guard against 0 * inf, or only say how the entries are stored: no formula mentions them.
 SILENT = {ew.absorb: 1, ew.cast: 0, ew.identity: 0, logic.constant: 0, shapes.broadcast_op: 0}
+
+# These are arranged for accuracy, or for their limits. A formula shows what they stand for.
+PLAINLY: dict[Op, Formula] = {
+    reductions.direction: ew.divide,
+    special.ratio: ew.divide,
+    special.lead: ew.subtract,
+    special.bell: lambda x: ew.exp(-(x**2)),
+    trigonometry.one_minus_square: lambda x: 1 - x**2,
+}
 
 ones = Op("ones", lambda shape: np.ones(shape))
 
@@ -87,8 +105,9 @@ class Term(ArrayMethods[Any]):
             args = [in_full_shape(arg, arg.shape) for arg in args]
         if op is ew.abs_slope:  # its second input only matters to a higher derivative
             op, args = logic.sign, args[:1]
-        if op is reductions.direction:
-            op = ew.divide
+        if op in PLAINLY:
+            plain = PLAINLY[op](*args)
+            return Term(value, plain.name, plain.op, plain.args, plain.params)
         if op is ew.divide and (mean := _as_mean(args[0], args[1], value)) is not None:
             return mean
         if op is ew.subtract and (centred := _without_shift(args[0], args[1], value)) is not None:

@@ -84,3 +84,10 @@ def test_the_shift_of_a_composed_softmax_is_named():
     forward = printed(composed.cross_entropy([a, b], 0))["Forward"]
     assert forward["max = max(a, b) = max(2, 1) = 2"] == "held constant)"
     assert "v2 = b − max = 1 − 2 = −1" in forward
+
+
+def test_a_name_stands_for_one_value():
+    z = Value(0.5)
+    loss = sum(ag.binary_cross_entropy_with_logits(z, t) for t in (1, 0))
+    formulas = [sides_of(line)[1] for line in printed(loss)["Local derivatives"]]
+    assert {"σ(z) − t", "σ(z) − t2"} <= set(formulas)

@@ -58,6 +58,7 @@ def test_a_small_graph_in_full():
         (ag.sqrt, "1 / (2 · y)"),
         (ag.relu, "1(z > 0) = 1(0.5 > 0) = 1"),
         (ag.tanh, "1 − y²"),
+        (ag.arcsin, "1 / sqrt(1 − z²)"),
         (ag.sigmoid, "y · (1 − y)"),
         (ag.log_sigmoid, "1 − σ(z)"),
         (lambda z: ag.binary_cross_entropy_with_logits(z, 1), "σ(z) − t = σ(0.5) − 1 = −0.3775"),

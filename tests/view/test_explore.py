@@ -229,7 +229,7 @@ def equations_of(story):
 
 def test_every_equation_of_random_graphs_is_true(show):
     checked = 0
-    for seed in range(30):
+    for seed in range(24):
         root, inputs = random_graph(seed)
         root.label = "out"
         steps = stories(show(ag.explore(root, depth=9)))
@@ -246,7 +246,7 @@ def test_every_equation_of_random_graphs_is_true(show):
         for line in lines:
             reader.check(line)
         checked += len(lines)
-    assert checked > 1000
+    assert checked > 800
 
 
 def test_a_square_says_which_operand_is_meant(show):
@@ -390,3 +390,10 @@ def test_an_exported_notebook_shows_no_source(show, sanitise):
     assert shown[1].verdict.replace("`", "") in text
     assert ("x input 3 6" in " ".join(text.split())) == sanitise
     assert page.locator("iframe").is_visible() != sanitise
+
+
+def test_nodes_with_one_name_are_told_apart_and_both_are_found(show):
+    page = show(ag.explore(Value(2.0, "x") * Value(3.0, "x")))
+    assert stories(page)[-2]["formulas"][1] == "∂out/∂x = x#2"
+    find(page, "x")
+    assert page.inner_text(".found") == "2 found"

@@ -70,7 +70,7 @@ function drawCard(card) {
     head.append(` = ${formula.length + card.title.length <= LONGEST_FORMULA ? formula : form.op}`);
   } else if (role === "group") {
     if (shown.length === 1) head.append(` → ${graph.names[shown[0]]}`);
-    if (items.length === 1 && items[0].path) tags.push(items[0].path.split(".").slice(-2).join("."));
+    if (items.length === 1 && items[0].path) tags.push(items[0].path.split(".").slice(-2).join(".").replace(/^\d+$/, "[$&]"));
   } else if (form.op && !card.title.startsWith(form.op) && !card.title.endsWith(" ops")) tags.push(form.op);
   if (!isNumber(first)) tags.push(shapeText(first.shape), ...(first.dtype ? [first.dtype] : []));
 

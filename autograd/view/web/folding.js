@@ -153,7 +153,7 @@ function titleOf({ graph, items, vertex }) {
   if (!isNumber(items[0])) return family(items.map((group) => group.name)) + times;
   const named = items.filter((i) => graph.given[i]);
   // A loop's variable is left holding one of many. It is no name for them all.
-  if (2 * named.length > items.length) return family(named.map((i) => graph.names[i])) + times;
+  if (2 * named.length > items.length) return family(named.map((i) => graph.names[i].replace(/#\d+$/, ""))) + times;
   const ops = new Set(items.map((i) => graph.form(i).op ?? graph.form(i).role));
   return ops.size === 1 ? [...ops][0] + times : `${counted(items.length)} ops`;
 }
