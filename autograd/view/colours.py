@@ -37,7 +37,7 @@ _RULES = [
     *(f"[stroke='{a}']{{stroke:{b}}}" for a, b in DARK_INKS.items()),
     *(f":not(text)[fill='{a}']{{fill:{b}}}" for a, b in DARK_FILLS.items()),
 ]
-DARK_STYLE = f"@media (prefers-color-scheme:dark){{.glassgrad-picture{{{''.join(_RULES)}}}}}"
+DARK_STYLE = f"@media (prefers-color-scheme:dark){{.ag-picture{{{''.join(_RULES)}}}}}"
 
 
 class Scale:

@@ -25,7 +25,17 @@ from .graph import as_node, as_nodes, graphs_of
 from .numerals import brief, number
 from .picture import Direction, titles_for
 
-SCRIPTS = ("numbers", "folding", "layout", "steps", "cards", "camera", "details", "controls")
+SCRIPTS = (
+    "numbers",
+    "folding",
+    "layout",
+    "steps",
+    "cards",
+    "camera",
+    "details",
+    "opening",
+    "controls",
+)
 STILL_ROWS = 30
 
 

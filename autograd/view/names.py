@@ -101,12 +101,21 @@ class Names:
         """The given name, or else: out for the result, v1, ... for nodes, c1, ... for constants."""
         if isinstance(x, Node) and (name := self._numbered.get(x) or self.given(x)):
             return name
-        if user is not None and not shape_of(x) and (name := _role_in(user, position)):
-            return name
+        if user is not None and not shape_of(x) and (role := _role_in(user, position)):
+            return self._in_role(role, user.values[position])
         if id(x) not in self._constants:
-            name = self.given(x) or (user and _role_in(user, position))
+            name = self.given(x)
+            if not name and user is not None and (role := _role_in(user, position)):
+                name = self._in_role(role, user.values[position])
             self._constants[id(x)] = name or f"c{next(self._made_up)}"
         return self._constants[id(x)]
+
+    def _in_role(self, role: str, value: Number) -> str:
+        """t for a loss's targets, and t2 for other ones: a name stands for one value."""
+        known, key = self._roles.setdefault(role, {}), np.asarray(value, float).tobytes()
+        if key not in known:
+            known[key] = self.unused(role + str(len(known) + 1) * bool(known))
+        return known[key]
 
     def short(self, letter: str, node: Node) -> str:
         """A name of its own for a quantity inside this node's rule: q, then q2, and so on."""

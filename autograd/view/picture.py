@@ -77,7 +77,7 @@ def clean_svg(raw: bytes) -> str:
     text = raw.decode()
     text = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", text[text.index("<svg") :], flags=re.S)
     font = f' font-family="{dot.FONT}"'  # once is enough
-    text = text.replace(font, "").replace(" xmlns=", f'{font} class="glassgrad-picture" xmlns=', 1)
+    text = text.replace(font, "").replace(" xmlns=", f'{font} class="ag-picture" xmlns=', 1)
     return text.replace(">\n", f">\n<style>{DARK_STYLE}</style>\n", 1)
 
 

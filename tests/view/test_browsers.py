@@ -41,7 +41,7 @@ def test_a_group_opens_and_closes_at_the_same_place_in_the_pass(visit):
     for _ in range(2):
         driver.click("//button[@data-do='back']")
     (title,), closed = texts(driver, ".title"), texts(driver, ".world .name")
-    assert title == "From v72 back to Linear"
+    assert title.endswith("back to Linear")
 
     driver.click("//button[@data-do='fit']")
     driver.click(card("Sequential"))

@@ -64,3 +64,14 @@ def test_layers_are_found_without_modules():
     assert layers._repr_png_()
     with pytest.raises(ValueError, match="no layer"):
         ag.plot_layers(Value(1.0) * 2)
+
+
+def test_a_history_plot_shows_no_list_in_a_notebook(tmp_path):
+    from IPython.core.formatters import DisplayFormatter
+    from matplotlib import pyplot
+
+    panels = nn.History([0.5, 0.25]).plot()
+    assert DisplayFormatter().format(panels) == ({}, {})
+    panels.savefig(tmp_path / "history.png")
+    pyplot.close(panels[0].figure)
+    assert (tmp_path / "history.png").read_bytes().startswith(b"\x89PNG")

@@ -11,12 +11,21 @@ function aim(change) {
 }
 
 // The room for the graph, above the buttons.
-const room = () => [Math.max(stage.clientWidth - 16, 50), Math.max(stage.clientHeight - 8 - 2.8 * emSize(), 50)];
+const room = () => [
+  Math.max(stage.clientWidth - 16, 50),
+  Math.max(stage.clientHeight - 8 - 2.8 * emSize(), 50),
+];
 const zoomToFit = ({ width, height }) => Math.min(room()[0] / width, room()[1] / height, 1.3);
 
 function fit(size, held) {
   const [zoom, [width, height]] = [zoomToFit(size), room()];
-  aim({ x: 8 + (width - size.width * zoom) / 2, y: 8 + (height - size.height * zoom) / 2, zoom, moved: false, held });
+  aim({
+    x: 8 + (width - size.width * zoom) / 2,
+    y: 8 + (height - size.height * zoom) / 2,
+    zoom,
+    moved: false,
+    held,
+  });
 }
 
 function zoomBy(factor, x = stage.clientWidth / 2, y = stage.clientHeight / 2) {
@@ -30,7 +39,12 @@ function bounds(elements) {
   const boxes = elements.map((item) => item.getBoundingClientRect());
   const extreme = (pick, side, from) => pick(...boxes.map((b) => b[side])) - origin[from];
   const [left, right] = [extreme(Math.min, "left", "left"), extreme(Math.max, "right", "left")];
-  return { left, right, top: extreme(Math.min, "top", "top"), bottom: extreme(Math.max, "bottom", "top") };
+  return {
+    left,
+    right,
+    top: extreme(Math.min, "top", "top"),
+    bottom: extreme(Math.max, "bottom", "top"),
+  };
 }
 
 // Brings elements into view, large enough to read. If they cannot all be, it is the last that is.
@@ -39,12 +53,15 @@ function reveal(elements) {
   if (camera.zoom < 0.85 * READABLE) zoomBy(READABLE / camera.zoom);
   let b = bounds(elements);
   if (b.right - b.left > width || b.bottom - b.top > height) b = bounds(elements.slice(-1));
-  const shift = (low, high, size) => (low >= 0 && high <= size + 16 ? 0 : high - low > size ? 8 - low : (size + 16 - low - high) / 2);
+  const shift = (low, high, size) =>
+    low >= 0 && high <= size + 16 ? 0 : high - low > size ? 8 - low : (size + 16 - low - high) / 2;
   const [dx, dy] = [shift(b.left, b.right, width), shift(b.top, b.bottom, height)];
   // No further than the graph's own border, so that the stage stays full.
-  const within = (x, whole, size) => (whole <= size ? 8 + (size - whole) / 2 : Math.min(Math.max(x, 8 + size - whole), 8));
+  const within = (x, whole, size) =>
+    whole <= size ? 8 + (size - whole) / 2 : Math.min(Math.max(x, 8 + size - whole), 8);
   const [wide, tall] = [world.offsetWidth * camera.zoom, world.offsetHeight * camera.zoom];
-  if (dx || dy) aim({ x: within(camera.x + dx, wide, width), y: within(camera.y + dy, tall, height) });
+  if (dx || dy)
+    aim({ x: within(camera.x + dx, wide, width), y: within(camera.y + dy, tall, height) });
 }
 
 const fingers = new Map();
@@ -66,17 +83,29 @@ canvas.addEventListener("pointermove", (event) => {
   const other = [...fingers].find(([id]) => id !== event.pointerId)?.[1];
   aim({ x: camera.x + dx / fingers.size, y: camera.y + dy / fingers.size });
   if (other) {
-    const [origin, apart] = [stage.getBoundingClientRect(), (p) => Math.hypot(p[0] - other[0], p[1] - other[1]) || 1];
-    zoomBy(apart(now) / apart(old), (now[0] + other[0]) / 2 - origin.left, (now[1] + other[1]) / 2 - origin.top);
+    const [origin, apart] = [
+      stage.getBoundingClientRect(),
+      (p) => Math.hypot(p[0] - other[0], p[1] - other[1]) || 1,
+    ];
+    zoomBy(
+      apart(now) / apart(old),
+      (now[0] + other[0]) / 2 - origin.left,
+      (now[1] + other[1]) / 2 - origin.top,
+    );
   }
 });
 
-for (const ending of ["pointerup", "pointercancel"]) addEventListener(ending, (event) => fingers.delete(event.pointerId));
+for (const ending of ["pointerup", "pointercancel"])
+  addEventListener(ending, (event) => fingers.delete(event.pointerId));
 
-canvas.addEventListener("wheel", (event) => {
-  // Until the explorer is clicked, the wheel belongs to the notebook around it.
-  if (!event.ctrlKey && !(document.hasFocus() && root.matches(":focus-within"))) return;
-  event.preventDefault();
-  const origin = stage.getBoundingClientRect();
-  zoomBy(Math.exp(-event.deltaY / 400), event.clientX - origin.left, event.clientY - origin.top);
-}, { passive: false });
+canvas.addEventListener(
+  "wheel",
+  (event) => {
+    // Until the explorer is clicked, the wheel belongs to the notebook around it.
+    if (!event.ctrlKey && !(document.hasFocus() && root.matches(":focus-within"))) return;
+    event.preventDefault();
+    const origin = stage.getBoundingClientRect();
+    zoomBy(Math.exp(-event.deltaY / 400), event.clientX - origin.left, event.clientY - origin.top);
+  },
+  { passive: false },
+);

@@ -45,7 +45,11 @@ function turn(block, item) {
     to.open = from.open;
     from.blocks.forEach((old, b) => {
       const now = to.blocks[b];
-      if (now?.items.length !== old.items.length || isNumber(now.items[0]) !== isNumber(old.items[0])) return;
+      if (
+        now?.items.length !== old.items.length ||
+        isNumber(now.items[0]) !== isNumber(old.items[0])
+      )
+        return;
       const k = old.items.length === 1 ? 0 : old.items.indexOf(old.chosen);
       now.chosen = now.items[k] ?? null;
       if (k >= 0 && !isNumber(now.chosen)) copy(old.items[k], now.chosen);
@@ -70,7 +74,9 @@ function forwardOrder(cards, last) {
     if (finished) order.add(card);
     else if (!seen.has(card)) {
       seen.add(card);
-      const sources = card.into.map((edge) => edge.source).sort((a, b) => b.members[0] - a.members[0]);
+      const sources = card.into
+        .map((edge) => edge.source)
+        .sort((a, b) => b.members[0] - a.members[0]);
       pending.push([card, true], ...sources.map((source) => [source, false]));
     } else if (!order.has(card)) {
       const first = ({ graph, members }) => members.find((i) => graph.form(i).op) ?? -1;
@@ -90,7 +96,10 @@ function sceneOf(graph) {
     const made = { graph, frame, block, items, members, shown, into: [], from: [] };
     made.vertex = items.length === 1 && isNumber(items[0]) ? items[0] : null;
     for (const i of members) cardOf[i] = made;
-    if (items.length) cards.push(made), frame.inside.push(made);
+    if (items.length) {
+      cards.push(made);
+      frame.inside.push(made);
+    }
   }
 
   function open(around, block, item) {
@@ -106,7 +115,8 @@ function sceneOf(graph) {
       const k = Math.max(items.indexOf(chosen), 0);
       const [before, after] = [items.slice(0, k), items.slice(k + 1)];
       open(frame, inner, items[k]);
-      for (const rest of items[0].chained ? [before, after] : [before.concat(after)]) card(frame, inner, rest);
+      for (const rest of items[0].chained ? [before, after] : [before.concat(after)])
+        card(frame, inner, rest);
     }
     return frame;
   }
@@ -125,8 +135,12 @@ function sceneOf(graph) {
     for (const [source, all] of bundles) {
       const apart = target.vertex !== null && all.length <= SEPARATE;
       for (const links of apart ? all.map((link) => [link]) : [all]) {
-        const edge = { source, target, links: links.filter(([i, p]) => contribution(graph, i, p) !== null) };
-        edges.push(edge), target.into.push(edge), source.from.push(edge);
+        const edge = {
+          source,
+          target,
+          links: links.filter(([i, p]) => contribution(graph, i, p) !== null),
+        };
+        for (const list of [edges, target.into, source.from]) list.push(edge);
       }
     }
   }
@@ -140,7 +154,11 @@ function sceneOf(graph) {
 function family(names) {
   const pieces = names.map((name) => name.split(/(\d+)/));
   const [first] = pieces;
-  if (pieces.every((p) => p.length === first.length && p.every((part, k) => k % 2 || part === first[k]))) {
+  if (
+    pieces.every(
+      (p) => p.length === first.length && p.every((part, k) => k % 2 || part === first[k]),
+    )
+  ) {
     return first.map((part, k) => (pieces.every((p) => p[k] === part) ? part : "*")).join("");
   }
   const distinct = [...new Set(names)];
@@ -153,7 +171,8 @@ function titleOf({ graph, items, vertex }) {
   if (!isNumber(items[0])) return family(items.map((group) => group.name)) + times;
   const named = items.filter((i) => graph.given[i]);
   // A loop's variable is left holding one of many. It is no name for them all.
-  if (2 * named.length > items.length) return family(named.map((i) => graph.names[i].replace(/#\d+$/, ""))) + times;
+  if (2 * named.length > items.length)
+    return family(named.map((i) => graph.names[i].replace(/#\d+$/, ""))) + times;
   const ops = new Set(items.map((i) => graph.form(i).op ?? graph.form(i).role));
   return ops.size === 1 ? [...ops][0] + times : `${counted(items.length)} ops`;
 }

@@ -25,7 +25,9 @@ function rounded(x, digits) {
 function agrees(got, result) {
   const shown = rounded(result, DIGITS);
   if (!shown || !Number.isFinite(shown)) return got === shown || Object.is(got, shown);
-  return Math.abs(got - shown) <= 0.99 * 10 ** (Math.floor(Math.log10(Math.abs(shown))) + 1 - DIGITS);
+  return (
+    Math.abs(got - shown) <= 0.99 * 10 ** (Math.floor(Math.log10(Math.abs(shown))) + 1 - DIGITS)
+  );
 }
 
 // The fewest digits with which `combine(operands)` gives the result as printed; 0 if none do.
@@ -53,7 +55,10 @@ function added(terms) {
   if (terms.length === 1) return terms[0];
   if (terms.every(isNumber)) return total(terms);
   if (!terms.every((x) => x.entries)) return null;
-  return { shape: terms[0].shape, entries: terms[0].entries.map((_, k) => total(terms.map((x) => x.entries[k]))) };
+  return {
+    shape: terms[0].shape,
+    entries: terms[0].entries.map((_, k) => total(terms.map((x) => x.entries[k]))),
+  };
 }
 
 // The entries of several nodes, as one large array.
@@ -66,8 +71,10 @@ function pooled(all) {
   for (const x of all) {
     size += isNumber(x) ? 1 : x.shape.reduce((a, b) => a * b, 1);
     for (const entry of entriesOf(x) ?? []) {
-      if (Number.isFinite(entry)) points.push([entry, 1]), reach(entry);
-      else odd[Number.isNaN(entry) ? 0 : entry > 0 ? 1 : 2]++;
+      if (Number.isFinite(entry)) {
+        points.push([entry, 1]);
+        reach(entry);
+      } else odd[Number.isNaN(entry) ? 0 : entry > 0 ? 1 : 2]++;
     }
     x.odd?.forEach((count, k) => (odd[k] += count));
     x.range?.forEach(reach);
@@ -80,14 +87,17 @@ function pooled(all) {
   }
   const histogram = Array(even && low < high && size > 16 ? BINS : 0).fill(0);
   for (const [x, count] of histogram.length ? points : []) {
-    histogram[Math.min(Math.floor(((x / 2 - low / 2) / (high / 2 - low / 2)) * BINS), BINS - 1)] += count;
+    histogram[Math.min(Math.floor(((x / 2 - low / 2) / (high / 2 - low / 2)) * BINS), BINS - 1)] +=
+      count;
   }
   return { shape: [size], range: low <= high ? [low, high] : [], odd, histogram };
 }
 
 function oddities(x) {
   const names = ["NaN", "∞", "−∞"];
-  return (x.odd ?? []).flatMap((count, k) => (count ? `${counted(count)} × ${names[k]}` : [])).join(", ");
+  return (x.odd ?? [])
+    .flatMap((count, k) => (count ? `${counted(count)} × ${names[k]}` : []))
+    .join(", ");
 }
 
 const hasNaN = (x) => entriesOf(x)?.some(Number.isNaN) ?? x.odd?.[0] > 0;
@@ -101,15 +111,34 @@ function brief(x, digits = DIGITS) {
     return `[${size}: ${[span, oddities(x)].filter(Boolean).join(", ") || "empty"}]`;
   }
   const width = x.shape.at(-1);
-  const row = (k) => `[${x.entries.slice(k * width, (k + 1) * width).map((e) => numeral(e, digits)).join(", ")}]`;
-  return x.shape.length === 1 ? row(0) : `[${Array.from({ length: x.shape[0] }, (_, k) => row(k)).join(", ")}]`;
+  const row = (k) =>
+    `[${x.entries
+      .slice(k * width, (k + 1) * width)
+      .map((e) => numeral(e, digits))
+      .join(", ")}]`;
+  return x.shape.length === 1
+    ? row(0)
+    : `[${Array.from({ length: x.shape[0] }, (_, k) => row(k)).join(", ")}]`;
 }
 
 // Orange if positive and blue if negative. `share` runs from 0 for the palest to 1.
 function tint(x, share) {
-  if (!x || !Number.isFinite(x)) return { background: x === 0 ? "#56606e" : "#b3004b", color: "#fff" };
-  const [pale, deep] = x > 0 ? [[255, 241, 222], [245, 152, 48]] : [[228, 240, 253], [92, 164, 236]];
-  return { background: `rgb(${pale.map((c, k) => Math.round(c + (deep[k] - c) * share))})`, color: "#1b2430" };
+  if (!x || !Number.isFinite(x))
+    return { background: x === 0 ? "#56606e" : "#b3004b", color: "#fff" };
+  const [pale, deep] =
+    x > 0
+      ? [
+          [255, 241, 222],
+          [245, 152, 48],
+        ]
+      : [
+          [228, 240, 253],
+          [92, 164, 236],
+        ];
+  return {
+    background: `rgb(${pale.map((c, k) => Math.round(c + (deep[k] - c) * share))})`,
+    color: "#1b2430",
+  };
 }
 
 // A logarithmic scale over the gradients of the page, of two to twelve powers of ten.
@@ -117,14 +146,17 @@ const scale = (() => {
   let [least, most] = [Infinity, -Infinity];
   for (const g of data.graphs.flatMap((graph) => graph.gradients)) {
     for (const x of g === null ? [] : (entriesOf(g) ?? g.range)) {
-      if (x && Number.isFinite(x)) [least, most] = [Math.min(least, Math.abs(x)), Math.max(most, Math.abs(x))];
+      if (x && Number.isFinite(x))
+        [least, most] = [Math.min(least, Math.abs(x)), Math.max(most, Math.abs(x))];
     }
   }
   const top = most > 0 ? Math.round(Math.log10(most)) : 0;
-  const span = most > 0 ? Math.min(Math.max(2 * Math.round((top - Math.log10(least)) / 2), 2), 12) : 2;
+  const span =
+    most > 0 ? Math.min(Math.max(2 * Math.round((top - Math.log10(least)) / 2), 2), 12) : 2;
   const sizes = [0, 1, 2].map((k) => 10 ** (top - (span * k) / 2));
   return {
     ticks: [...sizes.map((size) => -size), 0, ...sizes.reverse()],
-    colours: (g) => tint(g, Math.min(Math.max(1 + (Math.log10(Math.abs(g)) - top) / span, 0), 1) ** 1.5),
+    colours: (g) =>
+      tint(g, Math.min(Math.max(1 + (Math.log10(Math.abs(g)) - top) / span, 0), 1) ** 1.5),
   };
 })();

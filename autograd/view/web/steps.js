@@ -4,7 +4,8 @@
 const LISTED = 8; // terms of a sum
 const SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹";
 
-const symbol = (name) => (/[-+*/ <>=]/.test(name) && !/^\([^()]*\)$/.test(name) ? `(${name})` : name);
+const symbol = (name) =>
+  /[-+*/ <>=]/.test(name) && !/^\([^()]*\)$/.test(name) ? `(${name})` : name;
 const derivative = (top, bottom) => `∂${symbol(top)}/∂${symbol(bottom)}`;
 const box = (caption, formula, value) => ({ caption, formula, value });
 const signed = (x, digits) => (isNumber(x) && x < 0 ? `(${brief(x, digits)})` : brief(x, digits));
@@ -12,7 +13,11 @@ const signed = (x, digits) => (isNumber(x) && x < 0 ? `(${brief(x, digits)})` : 
 // An operand's name, which a plain number does not have, and its value.
 function operand(graph, j) {
   const constant = graph.constants[-1 - j];
-  return j >= 0 ? [graph.names[j], graph.values[j]] : Array.isArray(constant) ? constant : ["", constant];
+  return j >= 0
+    ? [graph.names[j], graph.values[j]]
+    : Array.isArray(constant)
+      ? constant
+      : ["", constant];
 }
 
 // How many digits the operands of a vertex need, to give its value; 0 if no number of them will.
@@ -27,13 +32,16 @@ function filled(graph, i, formula, numbers = false) {
   const digits = forwardDigits(graph, i) || DIGITS;
   return formula
     .replace(/\ue000(\w+)\ue001/g, (whole, what, at) => {
-      if (what === "out" || what === "top") return symbol(what === "out" ? graph.names[i] : graph.top);
+      if (what === "out" || what === "top")
+        return symbol(what === "out" ? graph.names[i] : graph.top);
       const [name, value] = operand(graph, graph.inputs[i][what]);
       if (name && !numbers) return symbol(name);
       const text = brief(value, digits);
       const raised = /^[\^⁰¹²³⁴⁵⁶⁷⁸⁹]/.test(formula.slice(at + whole.length));
       const leads = /(^|[(\[]|, )$/.test(formula.slice(0, at));
-      return (text[0] === "−" && (raised || !leads)) || (raised && text.includes("e")) ? `(${text})` : text;
+      return (text[0] === "−" && (raised || !leads)) || (raised && text.includes("e"))
+        ? `(${text})`
+        : text;
     })
     .replace(/\^(\d+)(?![\d.e])/g, (_, power) => [...power].map((d) => SUPERSCRIPTS[d]).join(""));
 }
@@ -47,12 +55,15 @@ function edgeName(graph, i, position) {
   const name = derivative(graph.names[i], operand(graph, j)[0]);
   if (row.indexOf(j) !== row.lastIndexOf(j)) {
     const written = (p) => graph.form(i).forward.indexOf(`\ue000${p}\ue001`);
-    const uses = [...row.keys()].filter((p) => row[p] === j).sort((p, q) => written(p) - written(q));
+    const uses = [...row.keys()]
+      .filter((p) => row[p] === j)
+      .sort((p, q) => written(p) - written(q));
     const k = uses.indexOf(position);
     return `${name}|${uses.length === 2 ? ["left", "right"][k] : `use ${k + 1}`}`;
   }
   const reached = new Set(j < 0 ? [] : row.filter((k) => k > j));
-  for (const k of reached) { // the set grows as we go
+  for (const k of reached) {
+    // the set grows as we go
     if (graph.inputs[k].includes(j)) return `${name}|direct`;
     for (const earlier of graph.inputs[k]) if (earlier > j) reached.add(earlier);
   }
@@ -68,18 +79,30 @@ function localBox(graph, i, position, digits = DIGITS) {
   const formula = rule ? filled(graph, i, rule) : "";
   if (!isNumber(graph.values[i])) return box("local derivative, entry by entry", formula, value);
   const isPlain = /^\(?−?[\d.]+(e−?\d+)?\)?$/.test(formula);
-  return box("local derivative", [edgeName(graph, i, position), isPlain ? "" : formula].filter(Boolean).join(" = "), value);
+  return box(
+    "local derivative",
+    [edgeName(graph, i, position), isPlain ? "" : formula].filter(Boolean).join(" = "),
+    value,
+  );
 }
 
 function forwardStory(card) {
   const { graph, vertex: i } = card;
-  const result = box(i === null && card.shown.length > 1 ? "values" : "value", card.title, brief(card.value));
+  const result = box(
+    i === null && card.shown.length > 1 ? "values" : "value",
+    card.title,
+    brief(card.value),
+  );
   if (i === null) return { boxes: [{ ...result, formula: "" }] };
   const { forward, op } = graph.form(i);
-  const plain = graph.inputs[i].every((j) => isNumber(operand(graph, j)[1])) && isNumber(card.value);
+  const plain =
+    graph.inputs[i].every((j) => isNumber(operand(graph, j)[1])) && isNumber(card.value);
   const numbers = plain && forwardDigits(graph, i) && forward.includes("\ue000");
   const made = box(op, filled(graph, i, forward), numbers ? filled(graph, i, forward, true) : "");
-  return { boxes: [made, "=", result], notes: notesOf(graph, i).filter((note) => note.endsWith("constant")) };
+  return {
+    boxes: [made, "=", result],
+    notes: notesOf(graph, i).filter((note) => note.endsWith("constant")),
+  };
 }
 
 function backwardStory(edge) {
@@ -88,23 +111,50 @@ function backwardStory(edge) {
   const whole = edge.source.shown.length === 1 ? added(parts) : null;
   const upstream = (digits) =>
     shown.length === 1
-      ? box("upstream gradient", derivative(graph.top, graph.names[shown[0]]), brief(edge.target.gradient, digits))
+      ? box(
+          "upstream gradient",
+          derivative(graph.top, graph.names[shown[0]]),
+          brief(edge.target.gradient, digits),
+        )
       : box("upstream gradients", "", brief(edge.target.gradient));
-  if (i === null || parts.length > 1) { // many edges, or a closed group: there is no one factor
-    const caption = whole !== null || parts.length === 1 ? "contribution" : `${counted(parts.length)} contributions`;
-    return { boxes: [upstream(), "→", box(`${caption} to ${edge.source.title}`, "", brief(whole ?? pooled(parts)))] };
+  if (i === null || parts.length > 1) {
+    // many edges, or a closed group: there is no one factor
+    const caption =
+      whole !== null || parts.length === 1
+        ? "contribution"
+        : `${counted(parts.length)} contributions`;
+    return {
+      boxes: [
+        upstream(),
+        "→",
+        box(`${caption} to ${edge.source.title}`, "", brief(whole ?? pooled(parts))),
+      ],
+    };
   }
   const [[, position]] = edge.links;
-  const [to, local, notes] = [operand(graph, graph.inputs[i][position])[0], graph.locals[i][position], notesOf(graph, i)];
+  const [to, local, notes] = [
+    operand(graph, graph.inputs[i][position])[0],
+    graph.locals[i][position],
+    notesOf(graph, i),
+  ];
   const last = box(`contribution to ${to}`, "", brief(parts[0]));
   if (local === null) {
     const rule = graph.form(i).backward?.[position];
-    return { boxes: [upstream(), "→", { ...last, formula: rule ? filled(graph, i, rule) : "" }], notes };
+    return {
+      boxes: [upstream(), "→", { ...last, formula: rule ? filled(graph, i, rule) : "" }],
+      notes,
+    };
   }
-  const digits = entriesOf(local) ? digitsFor(ARITHMETIC["*"], [graph.gradients[i], local], parts[0]) : DIGITS;
-  if (!digits) { // as where an entry was not selected: it adds 0, even if its slope is infinite
+  const digits = entriesOf(local)
+    ? digitsFor(ARITHMETIC["*"], [graph.gradients[i], local], parts[0])
+    : DIGITS;
+  if (!digits) {
+    // as where an entry was not selected: it adds 0, even if its slope is infinite
     const why = "The rule's contribution is not the plain product here.";
-    return { boxes: [upstream(), "and", localBox(graph, i, position), "→", last], notes: [...notes, why] };
+    return {
+      boxes: [upstream(), "and", localBox(graph, i, position), "→", last],
+      notes: [...notes, why],
+    };
   }
   return { boxes: [upstream(digits), "×", localBox(graph, i, position, digits), "=", last], notes };
 }
@@ -112,34 +162,59 @@ function backwardStory(edge) {
 // The contributions to a card so far, and their total.
 function sumStory(card, arrived, waiting) {
   const more = `${waiting} more to come`;
-  if (card.shown.length > 1) return waiting ? more : `gradients of ${card.title}: ${brief(card.gradient)}`;
-  const { graph, shown: [j] } = card;
+  if (card.shown.length > 1)
+    return waiting ? more : `gradients of ${card.title}: ${brief(card.gradient)}`;
+  const {
+    graph,
+    shown: [j],
+  } = card;
   const own = (edge) => edge.links.filter(([i, position]) => graph.inputs[i][position] === j);
-  const terms = arrived.filter((edge) => own(edge).length).map((edge) => added(own(edge).map((link) => contribution(graph, ...link))));
+  const terms = arrived
+    .filter((edge) => own(edge).length)
+    .map((edge) => added(own(edge).map((link) => contribution(graph, ...link))));
   const known = terms.length > 0 && !terms.includes(null);
   const sum = waiting ? (known ? added(terms) : null) : card.gradient;
   if (sum === null) return waiting ? more : "";
-  const digits = known && terms.length > 1 && terms.length <= LISTED ? digitsFor(total, terms, sum) : 0;
-  const adding = digits ? `${terms.map((x, k) => (k ? signed : brief)(x, digits)).join(" + ")} = ` : "";
-  return waiting ? `so far ${adding}${brief(sum)}; ${more}` : `${derivative(graph.top, graph.names[j])} = ${adding}${brief(sum)}`;
+  const digits =
+    known && terms.length > 1 && terms.length <= LISTED ? digitsFor(total, terms, sum) : 0;
+  const adding = digits
+    ? `${terms.map((x, k) => (k ? signed : brief)(x, digits)).join(" + ")} = `
+    : "";
+  return waiting
+    ? `so far ${adding}${brief(sum)}; ${more}`
+    : `${derivative(graph.top, graph.names[j])} = ${adding}${brief(sum)}`;
 }
 
 // In a step, `cards` and `edges` light up, and the cards in `values` and `gradients` now show them.
 function stepsOf(scenes) {
   const step = (phase, scene, title, fields) => ({
-    phase, title: scenes.length > 1 && scene ? `${scene.graph.title}: ${title}` : title, graph: scene?.graph,
-    cards: [], edges: [], values: [], gradients: [], story: () => ({}), ...fields,
+    phase,
+    title: scenes.length > 1 && scene ? `${scene.graph.title}: ${title}` : title,
+    graph: scene?.graph,
+    cards: [],
+    edges: [],
+    values: [],
+    gradients: [],
+    story: () => ({}),
+    ...fields,
   });
   const isGiven = (card) => !card.graph.form(card.shown[0]).op;
   const caveats = scenes.map((scene) => scene.graph.caveat).filter(Boolean);
   const values = scenes.flatMap((scene) => scene.cards.filter(isGiven));
-  const steps = [step("forward", null, "The inputs are given. Step on to compute the rest.", { values })];
+  const steps = [
+    step("forward", null, "The inputs are given. Step on to compute the rest.", { values }),
+  ];
   if (scenes.some((scene) => scene.cards.some((card) => card.vertex === null))) {
     steps[0].story = () => ({ notes: ["Click a group, or a stack of repeats, to open it."] });
   }
   for (const scene of scenes) {
     for (const card of scene.cards.filter((c) => !isGiven(c))) {
-      const fields = { cards: [card], edges: card.into, values: [card], story: () => forwardStory(card) };
+      const fields = {
+        cards: [card],
+        edges: card.into,
+        values: [card],
+        story: () => forwardStory(card),
+      };
       steps.push(step("forward", scene, `Compute ${card.title}`, fields));
     }
   }
@@ -151,15 +226,28 @@ function stepsOf(scenes) {
     const [last, name] = [cardOf[graph.last], graph.names[graph.last]];
     const seed = box("gradient", derivative(graph.top, name), brief(graph.gradients[graph.last]));
     const story = () => ({ boxes: [seed], notes: caveats });
-    steps.push(step("backward", scene, `Start from ${name}`, { cards: [last], gradients: waiting.get(last) ? [] : [last], story }));
+    steps.push(
+      step("backward", scene, `Start from ${name}`, {
+        cards: [last],
+        gradients: waiting.get(last) ? [] : [last],
+        story,
+      }),
+    );
     for (const edge of cards.toReversed().flatMap((card) => card.into.filter(carries))) {
       const { source, target } = edge;
       const [left, count] = [waiting.get(source) - 1, arrived.get(source).push(edge)];
       waiting.set(source, left);
-      steps.push(step("backward", scene, `From ${target.title} back to ${source.title}`, {
-        cards: [target, source], edges: [edge], gradients: left ? [] : [source],
-        story: () => ({ ...backwardStory(edge), sum: sumStory(source, arrived.get(source).slice(0, count), left) }),
-      }));
+      steps.push(
+        step("backward", scene, `From ${target.title} back to ${source.title}`, {
+          cards: [target, source],
+          edges: [edge],
+          gradients: left ? [] : [source],
+          story: () => ({
+            ...backwardStory(edge),
+            sum: sumStory(source, arrived.get(source).slice(0, count), left),
+          }),
+        }),
+      );
     }
   }
   if (data.ending) steps.push(step("backward", null, data.ending.title, endingOf(scenes)));
@@ -174,7 +262,9 @@ function endingOf(scenes) {
   const listed = rows.slice(0, rows.every((row) => row.same) && rows.length <= 6 ? 6 : 1);
   const boxes = scenes.flatMap(({ graph }, k) => {
     const names = listed.map((row) => derivative(graph.top, graph.names[row.vertices[k]]));
-    const values = listed.map((row) => brief(graph.gradients[row.vertices[k]], row.same ? DIGITS : 8));
+    const values = listed.map((row) =>
+      brief(graph.gradients[row.vertices[k]], row.same ? DIGITS : 8),
+    );
     return [rows[0].same ? "=" : "≠", box(graph.title, names.join(", "), values.join(", "))];
   });
   return { cards: [...new Set(cards)], story: () => ({ boxes: boxes.slice(1) }) };
@@ -193,8 +283,11 @@ function stepAt(steps, scenes, { phase, graph, vertex, position }) {
   const card = scenes.find((scene) => scene.graph === graph).cardOf[vertex];
   const here = (step) => step.phase === phase && step.graph === graph && step.cards[0] === card;
   if (position === undefined) return Math.max(steps.findIndex(here), 0);
-  const exact = (step) => here(step) && step.edges[0]?.links.some(([i, p]) => i === vertex && p === position);
+  const exact = (step) =>
+    here(step) && step.edges[0]?.links.some(([i, p]) => i === vertex && p === position);
   // An edge that is now inside a closed card is passed once that card has its gradient.
-  const found = [exact, (step) => step.gradients.includes(card), here].map((test) => steps.findIndex(test));
+  const found = [exact, (step) => step.gradients.includes(card), here].map((test) =>
+    steps.findIndex(test),
+  );
   return found.find((k) => k >= 0) ?? 0;
 }
