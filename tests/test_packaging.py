@@ -1,6 +1,7 @@
 """The wheel asks only for what each platform has, and leaves PyPI's `autograd` alone. Either import
 line finds our packages."""
 
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -111,3 +112,26 @@ def test_the_notebooks_extra_leaves_colab_as_it_is(monkeypatch):
     versions = required(monkeypatch, "notebooks")
     assert "0.44.0" in versions["llvmlite"] and "2.1.3" in versions["numpy"]
     assert "jupyterlab" not in versions and "jupyterlab" in required(monkeypatch, "all")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from glassgrad import autograd as ag, nn",
+        "from glassgrad import nn, autograd as ag",
+        "import glassgrad.nn.optim, glassgrad.autograd as ag; nn = glassgrad.nn",
+    ],
+)
+def test_a_clone_that_was_never_installed_gives_one_engine(line, tmp_path):
+    for folder in ("autograd", "nn", "distribution"):
+        shutil.copytree(ROOT / folder, tmp_path / "glassgrad" / folder)
+    script = f"""
+import sys
+sys.path += ['.', {str(Path(pytest.__file__).parent.parent)!r}]
+{line}
+assert isinstance(nn.Linear(1, 1).weight, ag.Tensor)
+assert (ag.__name__, nn.__name__) == ('autograd', 'nn')  # the names that pickles hold
+"""
+    command = [sys.executable, "-I", "-S", "-c", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
