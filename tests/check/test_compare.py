@@ -10,6 +10,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+from floats_only import special
 from long_double import skip_without_a_float_wider_than
 
 import autograd as ag
@@ -148,7 +149,6 @@ def test_a_large_batch_is_held_against_a_wider_float():
 
 
 def test_the_truth_comes_from_whichever_side_runs_exactly():
-    special = pytest.importorskip("scipy.special")
     right = custom_op(special.expit, lambda g, s, z: g * s * special.expit(-z))
     for sign, z in itertools.product((1, -1), (Z, -40.0)):
         op = custom_op(special.expit, lambda g, s, z, sign=sign: sign * g * s * (1 - s), name="op")

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pytest
+from floats_only import special
 from long_double import skip_without_a_float_wider_than
 from programs import Program, verdict
-from scipy import optimize, special
+from scipy import optimize
 
 import autograd as ag
 import nn
