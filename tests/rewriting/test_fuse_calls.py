@@ -221,6 +221,16 @@ def test_derivatives_in_any_nesting(derivative):
     assert_allclose(derivative(ag.grad(ag.fuse(f)))(40.0), tiny, 1e-14)
 
 
+@pytest.mark.parametrize("nest", [lambda f: ag.fuse(ag.vmap(f)), lambda f: ag.vmap(ag.fuse(f))])
+def test_vmap_in_either_nesting(nest):
+    z, t = np.array([[1000.0], [-1000.0]]), np.array([[0.0], [1.0]])
+    losses = nest(bce)(z, t)
+    assert type(losses) is np.ndarray and losses.tolist() == [1000, 1000]
+    assert nest(ag.grad(bce))(z, t).tolist() == [[1], [-1]]
+    nest(bce)(tracked := Tensor(z), t).sum().backward()
+    assert tracked.grad.tolist() == [[1], [-1]]
+
+
 def test_an_inner_derivative_stays_apart_from_the_outer_variable():
     def f(x):
         y = softplus(x)
