@@ -85,8 +85,7 @@ class Forms:
         assert record is not None
         known = {blank(position): x for position, x in enumerate(record.values)}
         known[blank("out")] = record.out
-        write = Text().write
-        return [f"{write(short)} = {write(m)} = {brief(_value(m, known))}" for short, m in meanings]
+        return [f"{short.name} = {written(m)} = {brief(_value(m, known))}" for short, m in meanings]
 
 
 def _value(term: Term, known: dict[str, Number]) -> Number:
