@@ -127,7 +127,9 @@ def test_a_clone_that_was_never_installed_gives_one_engine(line, tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / "glassgrad" / folder)
     script = f"""
 import sys
-sys.path += ['.', {str(Path(pytest.__file__).parent.parent)!r}]
+sys.path.append({str(Path(pytest.__file__).parent.parent)!r})
+import numpy
+sys.path[-1] = '.'  # so that no installed glassgrad is found
 {line}
 assert isinstance(nn.Linear(1, 1).weight, ag.Tensor)
 assert (ag.__name__, nn.__name__) == ('autograd', 'nn')  # the names that pickles hold
