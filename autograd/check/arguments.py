@@ -67,7 +67,7 @@ def name_of(function: Any) -> str:
     return f"{module}.{name}" if ours else name
 
 
-def _parameter_names(function: Any, count: int) -> list[str]:
+def parameter_names(function: Any, count: int) -> list[str]:
     try:  # a module or an op takes any arguments, and passes them to its forward
         parameters = list(signature(getattr(function, "forward", function)).parameters.values())
     except (TypeError, ValueError):  # a built-in
@@ -132,7 +132,7 @@ def read(
             return x
         return Slot(len(inputs) - 1, x)
 
-    names = _parameter_names(function, len(args))
+    names = parameter_names(function, len(args))
     slots = []
     for position, (arg, name) in enumerate(zip(args, names, strict=True)):
         before = len(inputs)

@@ -1,0 +1,119 @@
+"""Writes an expression as Python."""
+
+import sys
+from collections.abc import Sequence
+
+import sympy
+from sympy import Expr, Mul
+
+from .arrays import Chosen, Holds, Total, operands
+from .printing import ATOM, NAMES, POWER, PRODUCT, SUM, Plain, Written
+from .steps import ENGINE
+
+SPELLINGS = str.maketrans({"σ": "sigma", "μ": "mu"})
+FUNCTIONS = {"Abs": "ag.abs", "sign": "np.sign", "Greater": "ag.maximum", "Lesser": "ag.minimum"}
+
+
+class Python(Plain):
+    """`hidden` collects what the code needs that has no public name."""
+
+    minus, times, pi = " - ", " * ", "np.pi"
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)  # type: ignore[arg-type]
+        self.hidden: dict[str, object] = {}
+
+    def symbol(self, x: Expr) -> Written:
+        symbols = self.symbols
+        if x in symbols.numbers:
+            return x.name if x.name[0].isdigit() else f"np.{x.name}", ATOM
+        if x in symbols.arrays:
+            return self._hide(symbols.arrays[x]), ATOM
+        if x in symbols.derivatives:
+            return f"d_{self(symbols.derivatives[x][1])}_", ATOM
+        return x.name if x.name in symbols.reserved else x.name.translate(SPELLINGS), ATOM
+
+    def _hide(self, thing: object) -> str:
+        self.hidden[name := f"_{len(self.hidden)}"] = thing
+        return name
+
+    def call(self, name: str, *args: str) -> Written:
+        return f"{name}({', '.join(args)})", ATOM
+
+    def function(self, x: Expr) -> Written:
+        name = x.func.__name__
+        return self.call(FUNCTIONS.get(name, f"ag.{name}"), *map(self, x.args))
+
+    def product(self, x: Expr) -> Written:
+        for factor in Mul.make_args(x):
+            if isinstance(factor, Holds | Chosen):  # not a product, since 0 * inf is NaN
+                return self.call("ag.where", self.condition(factor), self(x / factor), "0.0")
+        return super().product(x)
+
+    def power(self, base: Expr, exponent: Expr) -> Written:
+        if exponent == sympy.S.Half:
+            return self.call("ag.sqrt", self(base))
+        return f"{self(base, ATOM)} ** {self(exponent, ATOM)}", POWER
+
+    def reduced(self, x: Expr) -> Written:
+        name = "sum" if isinstance(x, Total) else NAMES.get(x.func.__name__, "mean")
+        body, axes, _ = x.args
+        options = [f"axis={axis_option(axes)}"] + ["keepdims=True"] * (not self.symbols.drops_axes(x))
+        return self.call(f"ag.{name}", self(body), *options * bool(self.symbols.shape(x)))
+
+    def shaped(self, x: Expr, shape: Sequence[Expr], level: int = SUM) -> str:
+        """x in exactly this shape."""
+        x = self.symbols.moved(x, range(-len(shape), 0))
+        if self.symbols.shape(x) == tuple(shape):
+            return self(x, level)
+        return self.call("ag.broadcast_to", self(x), self.tuple(shape))[0]
+
+    def tuple(self, items: Sequence[Expr]) -> str:
+        return f"({', '.join(map(self, items))}{',' * (len(items) == 1)})"
+
+    def _matrix(self, x: Expr, shape: Sequence[Expr]) -> str:
+        return self.shaped(x, shape, POWER)
+
+    def moved(self, x: Expr) -> Written:
+        body, sources = x.args[0], [int(axis) for axis in x.args[1]]
+        kept, ndim = [axis for axis in sources if axis], len(self.symbols.shape(body))
+        text = self(body, ATOM)
+        if len(kept) < ndim:
+            text += f"[{', '.join(':' if axis in kept else '0' for axis in range(-ndim, 0))}]"
+        if kept != sorted(kept):
+            order = tuple(sorted(kept).index(axis) for axis in kept)
+            text += ".T" if len(kept) == 2 else f".transpose{order}"
+        if not kept and sources:
+            return self.call("ag.reshape", text, str((1,) * len(sources)))
+        if 0 in sources:
+            text += f"[{', '.join(':' if axis else 'None' for axis in sources)}]"
+        return text, ATOM
+
+    def positions(self, x: Expr) -> Written:
+        return self.call("np.arange", self(x.args[0]))
+
+    def condition(self, x: Expr) -> str:
+        if isinstance(x, Chosen):
+            return f"{self(x.args[0])} == {self(x.args[1])}"
+        return super().condition(x) if isinstance(x, Holds) else f"{self(x)} != 0"
+
+    def relation(self, symbol: str) -> str:
+        return f" {symbol} "
+
+    def holds(self, x: Expr) -> Written:
+        return f"1.0 * ({self.condition(x)})", PRODUCT
+
+    chosen = holds
+
+    def where(self, x: Expr) -> Written:
+        return self.call("ag.where", self.condition(x.args[0]), *map(self, x.args[1:]))
+
+    def applied(self, x: Expr) -> Written:
+        name, function = x.args[0].name, self.symbols.functions[x.args[0]]
+        public = getattr(sys.modules[ENGINE], name, None) is function
+        args = map(self.shaped, operands(x), x.args[1][1:]) if x.args[1] else map(self, operands(x))
+        return self.call(f"ag.{name}" if public else self._hide(function), *args)
+
+
+def axis_option(axes: Sequence[int]) -> str:
+    return str(axes[0] if len(axes) == 1 else tuple(axes))

@@ -1,0 +1,200 @@
+"""`derive`, its result, and the check that comes before each part of that is handed out."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from ..check.referee import exact
+from ..mode import mode
+from ..node import is_tracked
+from ..operands import Number, as_operand, peek, quiet
+from ..tensor import Tensor
+from .arrays import Applied
+from .backward import Backward
+from .forward import Forward
+from .inputs import Signature
+from .lesson import Lesson
+from .sizes import Sizes
+from .source import IMPORTS, FromFormulas, Source, from_chain_rule, labels_in, stands_alone
+from .steps import Run, TooLarge
+
+MAX_WORK = 50_000  # operations on single numbers, in the call that is checked
+AGREEMENT = 1e-11  # both sides are exact, but f's own constants, such as 1 / N, were rounded
+
+
+def derive(f: Callable[..., Any], *args: Any, argnums: int | Sequence[int] = 0) -> "Derivation":
+    """Find the gradient of f in closed form, in terms of its own variables, and show the way there.
+
+    `args` are an example: numbers and arrays of the right kind, of any size. The result prints as
+    a derivation, and has the `.formula`, the `.op` with that gradient, and the op's `.code`.
+
+    >>> from autograd import exp, log
+    >>> def loss(z, t):
+    ...     p = 1 / (1 + exp(-z))
+    ...     return -t * log(p) - (1 - t) * log(1 - p)
+    >>> derive(loss, 0.3, 1.0).formula
+    p - t
+    """
+    many = isinstance(argnums, Sequence)
+    wanted = [operator.index(i) for i in (argnums if isinstance(argnums, Sequence) else [argnums])]
+    if not wanted or not all(-len(args) <= i < len(args) for i in wanted):
+        raise ValueError(f"derive: argnums is {argnums}, but f was given {len(args)} arguments")
+    wanted = [i % len(args) for i in wanted]
+    return Derivation(_forward(Signature.readings(f, args, wanted), wanted), wanted, many)
+
+
+@quiet
+def _forward(readings: Sequence[Signature], wanted: Sequence[int]) -> Forward:
+    """The forward pass with as many symbols as f lets stand: for its constants, and its sizes."""
+    for signature in readings:
+        try:
+            example = Run(signature, [x.value for x in signature.inputs], wanted)
+            break
+        except Exception as error:  # f may need the number itself, as math.sqrt(d) does
+            if signature is readings[-1] or isinstance(error, TooLarge):
+                raise
+    forward = Forward(Sizes(signature, example, wanted, free=True))
+    unknown = [x for each in forward.definitions.values() for x in each.atoms(Applied) if x.args[1]]
+    if unknown and forward.sizes.small:  # such an op's options, or its rule, may hold a size
+        forward = Forward(Sizes(signature, example, wanted, free=False))
+    if forward.run.work > MAX_WORK:
+        raise TooLarge(
+            f"derive: f works only at the example's size, and checking that would take more than "
+            f"{MAX_WORK:,} exact operations. Give it a smaller example"
+        )
+    return forward
+
+
+class Derivation:
+    """A gradient in closed form: `.text` for a terminal, `.latex` for a notebook or a paper.
+
+    formula      the gradient, as a SymPy expression; a tuple of them if `argnums` is a sequence
+    definitions  what each of f's variables in it stands for
+    short        false if the formula is just the chain rule
+    """
+
+    @quiet
+    def __init__(self, forward: Forward, wanted: Sequence[int], many: bool) -> None:
+        self._forward, self._signature = forward, forward.sizes.signature
+        self._gradients = {i: Backward(forward, forward.run.inputs[i]) for i in wanted}
+        if not self._agrees(FromFormulas(forward, self._gradients).source, wanted):
+            raise ValueError(
+                "derive: the formula does not have f's gradient in exact arithmetic. Does f draw "
+                "random numbers, or change something from one call to the next?"
+            )
+        gradients = [self._gradients[i] for i in wanted]
+        lesson = Lesson(forward, gradients)
+        self.text, self.latex = lesson.text(), lesson.latex()
+        self.short = all(each.is_short for each in gradients)
+        formulas = tuple(self._public(each.formula) for each in gradients)
+        self.formula = formulas if many else formulas[0]
+        known = forward.definitions | {s: x for each in gradients for s, x in each.long.items()}
+        self.definitions = {symbol: self._public(x) for symbol, x in known.items()}
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_latex_(self) -> str:
+        return f"$\\displaystyle {self.latex}$"
+
+    def _public(self, x: Expr) -> Expr:
+        """With plain symbols for the sizes, and numbers for numbers."""
+        symbols = self._forward.symbols
+        plain = {n: sympy.Symbol(n.name) for n in symbols.sizes.values()}
+        return x.xreplace(plain | {s: sympy.Float(value) for s, value in symbols.numbers.items()})
+
+    @cached_property
+    def _differentiable(self) -> list[int]:
+        labels = labels_in(self._forward)
+        return [
+            i
+            for i, x in enumerate(self._signature.arguments)
+            if i in self._gradients
+            or not (x.fixed or self._forward.inputs[i] in labels or self._only_whole(i))
+        ]
+
+    def _only_whole(self, i: int) -> bool:
+        """Whether the argument is a mask, or integers that f uses as no float could be used."""
+        step = self._forward.run.inputs[i]
+        if step.dtype.kind in "fb":
+            return step.dtype.kind == "b"
+        values = [x * 1.0 if k == i else x for k, x in enumerate(self._forward.run.values)]
+        try:
+            Run(self._signature, values, [i])
+        except Exception:
+            return True
+        return False
+
+    @cached_property
+    @quiet
+    def _source(self) -> Source:
+        forward, inputs = self._forward, self._differentiable
+        if stands_alone(forward):
+            forward.symbols.start_clock()
+            known = self._gradients
+            gradients = {i: known.get(i) or Backward(forward, forward.run.inputs[i]) for i in inputs}
+            source = FromFormulas(forward, gradients).source
+            if source.public and self._agrees(source, inputs):
+                return source
+        return from_chain_rule(self._signature, inputs)
+
+    @property
+    def code(self) -> str:
+        """The source of `op`, to paste."""
+        return IMPORTS + self._source.text
+
+    @cached_property
+    def op(self) -> Callable[..., Any]:
+        """f as one node, with a rule for each argument."""
+        signature = self._signature
+        derived, fits = self._source.run()
+        general, _ = from_chain_rule(signature, self._differentiable).run()
+        around = [x.name for x in signature.inputs if not x.argument and x.name in self._source.needs]
+
+        def op(*args: Number) -> Number:
+            if len(args) != derived.arity:
+                raise TypeError(f"{derived.name}: got {len(args)} inputs, but takes {derived.arity}")
+            operands = [as_operand(x, derived.name) for x in args]
+            now = signature.surroundings() if around else {}
+            if around and (mode.tracer or any(is_tracked(now[name]) for name in around)):
+                return general(*operands)  # for `jit` to see what f reads, f has to run
+            keywords = {name: peek(as_operand(now[name], name))[()] for name in around}
+            keywords = {name: x if np.ndim(x) else x.item() for name, x in keywords.items()}
+            return derived(*operands, **keywords) if fits(*operands, **keywords) else general(*operands)
+
+        op.__name__ = op.__qualname__ = derived.name
+        op.__signature__ = signature.python()  # type: ignore[attr-defined]
+        return op
+
+    def _agrees(self, source: Source, inputs: Sequence[int]) -> bool:
+        """Whether the op has the value and the gradients of f's own graph, in exact arithmetic."""
+        signature, op = self._signature, source.run()[0]
+        values, count = self._forward.run.values, len(signature.arguments)
+        others = [
+            Tensor(x, requires_grad=False) if i < count and np.ndim(x) and x.dtype == float else x
+            for i, x in enumerate(values)
+        ]
+        upstream = np.random.default_rng(0).uniform(0.5, 1.5, self._forward.output.shape)
+
+        def results(function: Callable[[list[Number]], Number]) -> list[Any]:
+            def of_inputs(*given: Number) -> Number:
+                changed = dict(zip(inputs, given, strict=True))
+                return function([changed.get(i, x) for i, x in enumerate(others)])
+
+            result = exact(of_inputs, *[values[i] * 1.0 for i in inputs], upstream=upstream)
+            return [result.value, *result.gradients]
+
+        pairs = zip(results(lambda xs: op(*xs[:count])), results(signature.call), strict=True)
+        return all(_close(np.asarray(a), np.asarray(b)) for a, b in pairs)
+
+
+def _close(ours: Any, theirs: Any) -> bool:
+    """Where the graph has a NaN, as at 0 log 0, a formula in which that has cancelled may not."""
+    finite = np.isfinite(theirs)
+    room = AGREEMENT * np.abs(theirs[finite]).max(initial=1e-30)
+    return ours.shape == theirs.shape and bool(np.all(abs(ours - theirs)[finite] <= room))

@@ -1,0 +1,151 @@
+"""Finds which sizes f works for, and which of its numbers are sizes, as in `/ len(x)`.
+
+Python gives f a length as a plain int, which cannot be followed. So f is run on other sizes, and
+a number that changes with them is fitted.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from ..operands import Number, shape_of
+from .inputs import Signature
+from .steps import Run, Step
+
+Place = tuple[int, int]  # an input, and one of its axes
+MAX_TRIALS = 64  # for each set of axes that have one length in the example
+
+n = sympy.Dummy("n")
+POWERS = [1, -1, 2, -2, sympy.S.Half, -sympy.S.Half]
+FACTORS = [sympy.S.One, *(base**p for base in (n, n - 1, n + 1, sympy.log(n)) for p in POWERS)]
+
+
+class Sizes:
+    """`run` is the call to work on: a small one, in which no two free sizes are equal."""
+
+    def __init__(self, signature: Signature, example: Run, wanted: Sequence[int], free: bool):
+        self.signature, self.example, self.wanted = signature, example, wanted
+        taken = {size for step in example.steps for size in step.shape}
+        self._primes = [p for p in sympy.primerange(3, 400) if p not in taken]
+        self._outline = example.outline
+        self.tied = list(self._tied_axes()) if free else []  # for each free size, its axes
+
+        # The small call, then one for each size in which that size alone is another.
+        large = self._trial(dict(zip(self.tied, self._primes, strict=False))) or example
+        fixed = {size for step in large.steps for size in step.shape}
+        self.small = [n for n in range(3, 400) if n not in fixed][: len(self.tied)]
+        spare = next(p for p in self._primes if p > max(self.small, default=0))
+        lengths = [self.small] + [[spare if n == m else n for n in self.small] for m in self.small]
+        runs = [self._trial(dict(zip(self.tied, each, strict=True))) for each in lengths]
+        if None in runs or (_finite(example) and not _finite(runs[0])):
+            self.tied, self.small, runs, lengths = [], [], [], []
+        in_example = [shape_of(example.values[i])[axis] for (i, axis), *_ in self.tied]
+        self.runs: list[Run] = [*filter(None, runs), example]
+        self.lengths = [*lengths, in_example]
+        self.run = self.runs[0]
+
+    def _tied_axes(self) -> Iterator[tuple[Place, ...]]:
+        """The smallest sets of axes whose length can change together."""
+        alike: dict[int, list[Place]] = {}
+        for i, value in enumerate(self.example.values):
+            for axis, size in enumerate(shape_of(value)):
+                if size > 1:
+                    alike.setdefault(size, []).append((i, axis))
+        groups = [tuple(places) for places in alike.values()]
+        small = dict(zip(groups, self._primes[1:], strict=False))
+        if self._trial(small) is None:  # some size is fixed, so keep the others as they are too
+            small = {}
+        for places in groups:
+            subsets = (itertools.combinations(places, k) for k in range(1, len(places)))
+            rest = set(places)
+            for subset in itertools.islice(itertools.chain(*subsets), MAX_TRIALS):
+                if rest > set(subset) and self._trial({**small, subset: self._primes[0]}):
+                    rest -= set(subset)
+                    yield subset
+            last = tuple(sorted(rest))
+            if small or self._trial({last: self._primes[0]}):
+                yield last
+
+    def _trial(self, lengths: dict[tuple[Place, ...], int]) -> Run | None:
+        """The run on inputs with these lengths; None unless it is the example's formula."""
+        changed = {place: length for places, length in lengths.items() for place in places}
+        rng = np.random.default_rng(list(changed.values()))
+        values = [
+            x.value if x.fixed else _like(x.value, i, changed, rng)
+            for i, x in enumerate(self.signature.inputs)
+        ]
+        for i in self.wanted if not self.example.branches else ():
+            if not np.ndim(values[i]):  # off a kink, where the graph's gradient is a convention
+                values[i] = 0.97 * values[i] + 0.01
+        try:
+            run = Run(self.signature, values, self.wanted)
+        except Exception:  # f may refuse a shape in any way that it likes
+            return None
+        return run if run.outline == self._outline else None
+
+    def ignores_shapes(self) -> bool:
+        """Whether f works entry by entry, and reads no size."""
+        shape = self._primes[:3]
+        values = [
+            np.resize(x.value, shape) if not x.fixed and (x.argument or np.ndim(x.value)) else x.value
+            for x in self.signature.inputs
+        ]
+        try:
+            run = Run(self.signature, values, self.wanted)
+        except Exception:
+            return False
+        return len(run.steps) == len(self.run.steps) and all(
+            a.op is b.op and (a.op.elementwise if a.op else np.array_equal(a.value, b.value))
+            for a, b in list(zip(run.steps, self.run.steps, strict=True))[len(values) :]
+        )
+
+    def in_every_run(self, step: Step) -> list[Step]:
+        return [run.steps[step.number] for run in self.runs]
+
+    def fit(self, values: Sequence[float], sizes: Sequence[sympy.Expr]) -> tuple[float, Any] | None:
+        """A number that has these values in the runs, as a constant times a function of sizes."""
+        if all(value == values[0] for value in values):
+            return values[0], sympy.S.One
+        if not all(value and math.isfinite(value) for value in values):
+            return None
+        formula = sympy.S.One
+        for k, size in enumerate(sizes):
+            before, after = self.lengths[0][k], self.lengths[k + 1][k]
+            for factor in FACTORS:
+                growth = float(factor.subs(n, after) / factor.subs(n, before))
+                if math.isclose(values[k + 1] / values[0], growth, rel_tol=1e-13):
+                    formula *= factor.subs(n, size)
+                    break
+        shares = [float(formula.subs(zip(sizes, each, strict=True))) for each in self.lengths]
+        constant = values[0] / shares[0]
+        pairs = zip(values, shares, strict=True)
+        fits = all(math.isclose(value, constant * share, rel_tol=1e-13) for value, share in pairs)
+        return (constant, formula) if fits else None
+
+
+def _finite(run: Run | None) -> bool:
+    return run is not None and bool(np.isfinite(run.output.value).all())
+
+
+def _like(value: Number, i: int, lengths: dict[Place, int], rng: np.random.Generator) -> Number:
+    """Other numbers in the range of the example's, so that they lie in f's domain too."""
+    shape = [lengths.get((i, axis), size) for axis, size in enumerate(shape_of(value))]
+    x = np.asarray(value)
+    if x.dtype.kind in "iu" and x.min() >= 0:  # perhaps labels, and there may be only 3 classes
+        top = int(min(x.max(), 2))
+        return rng.integers(max(top, 1) + 1, size=shape).astype(x.dtype) if shape else top
+    if not shape:
+        return value
+    if x.dtype.kind != "f":
+        return rng.choice(x.ravel(), shape)
+    finite = x[np.isfinite(x)] if np.isfinite(x).any() else np.zeros(1)
+    low, high = finite.min(), finite.max()
+    if set(np.unique(finite)) == {0.0, 1.0}:  # targets, or a mask
+        return rng.integers(2, size=shape).astype(float)
+    if low == high:
+        low, high = sorted((low / 2, low)) if low else (0.0, 1.0)
+    return rng.uniform(low, high, shape)
