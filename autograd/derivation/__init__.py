@@ -11,7 +11,7 @@ forward     the forward pass, as definitions
 backward    the chain rule, from one definition to the next
 lesson      lays it out, with `printing`
 source      writes the op, with `python`
-result      checks all that, and holds it
+result      puts these together, with a `verification`
 """
 
 from .result import Derivation, derive

@@ -143,7 +143,7 @@ class Algebra(Space):
         subject = (selecting or kinks)[0][1]
         here = {atom: values for atom, u, values in kinks if u == subject}
         below, at, above = (
-            self.short(_at_this_level(x, {atom: v[k] for atom, v in here.items()}), split)
+            self.short(at_this_level(x, {atom: v[k] for atom, v in here.items()}), split)
             for k in range(3)
         )
         bends = any(values[0] != values[2] for values in here.values())
@@ -211,13 +211,13 @@ def _products(x: Expr) -> list[Expr]:
     return terms if len(terms) <= MAX_PRODUCTS else [x]
 
 
-def _at_this_level(x: Expr, values: dict[Expr, Expr]) -> Expr:
+def at_this_level(x: Expr, values: dict[Expr, Expr]) -> Expr:
     """Substitutes for one entry, and so not inside a sum, which runs over all of them."""
     if x in values:
-        return _at_this_level(values[x], values)
+        return values[x]
     if not arrays.entrywise(x):
         return x
-    return with_operands(x, [_at_this_level(arg, values) for arg in operands(x)])
+    return with_operands(x, [at_this_level(arg, values) for arg in operands(x)])
 
 
 def substituted(x: Expr, old: Expr, new: Expr) -> Expr:

@@ -17,7 +17,11 @@ ONE = sympy.S.One
 # mypy: disable-error-code="misc"
 
 
-class Reduced(Function):
+class OfArrays(Function):
+    is_commutative = True  # which SymPy would doubt, for the axes among the arguments
+
+
+class Reduced(OfArrays):
     """(x, axes, their lengths)"""
 
 
@@ -37,51 +41,51 @@ class Smallest(Reduced):
     """The minimum over the axes."""
 
 
-class MatrixProduct(Function):
+class MatrixProduct(OfArrays):
     """(a, b, the shape of a, the shape of b)"""
 
 
-class Moved(Function):
+class Moved(OfArrays):
     """(x, for each axis of the result, the axis of x that it is; 0 for a new one)"""
 
 
-class Positions(Function):
+class Positions(OfArrays):
     """(n): the array 0, 1, ..., n - 1."""
 
 
-class Chosen(Function):
+class Chosen(OfArrays):
     """(y, j): 1 for the class j that the label y names, and 0 for the others."""
 
 
-class Holds(Function):
+class Holds(OfArrays):
     """(u, below, at, above): the second, third or fourth, each 0 or 1, as u is < 0, 0 or > 0."""
 
 
-class Where(Function):
+class Where(OfArrays):
     """(condition, a, b)"""
 
 
-class Greater(Function):
+class Greater(OfArrays):
     """(a, b): the larger, entry by entry."""
 
 
-class Lesser(Function):
+class Lesser(OfArrays):
     """(a, b): the smaller, entry by entry."""
 
 
-class Held(Function):
+class Held(OfArrays):
     """(x): x as a constant."""
 
 
-class Summands(Function):
+class Summands(OfArrays):
     """A sum that SymPy neither sorts nor works out, so that it can be shown as it arose."""
 
 
-class Factors(Function):
+class Factors(OfArrays):
     """The same for a product."""
 
 
-class Applied(Function):
+class Applied(OfArrays):
     """(name, shape or (), *inputs): an op that algebra knows nothing about."""
 
 
@@ -168,8 +172,8 @@ class Space:
         in_place = all(axis in (0, place) for place, axis in enumerate(sources, -len(sources)))
         if in_place and len(self.shape(x)) <= len(sources):
             return x
-        if isinstance(x, Chosen | Held):
-            return x.func(*[self.moved(arg, sources) for arg in x.args])
+        if operands(x) and entrywise(x):
+            return with_operands(x, [self.moved(arg, sources) for arg in operands(x)])
         return Moved(x, Tuple(*sources))
 
 

@@ -7,6 +7,7 @@ from sympy import Add, Expr, Mul, S
 
 from ..backprop import unbroadcast
 from ..operands import Number
+from ..ops.elementwise import cast
 from .arrays import Applied, Factors, Summands, Total, entrywise, operands
 from .forward import Forward
 from .identities import MAX_FORMULAS, Identity
@@ -37,7 +38,8 @@ class Backward:
 
         self._active = {wanted}
         for step in forward.steps:
-            if step.op and step.op.rules and step.dtype.kind == "f" and self._active & {*step.args}:
+            rounds = step.op is cast and step.dtype.kind != "f"
+            if step.op and step.op.rules and not rounds and self._active & {*step.args}:
                 self._active.add(step)
         self.symbols.differentiate_for({s for s, x in forward.stages.items() if x in self._active})
 

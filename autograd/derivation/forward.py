@@ -8,7 +8,7 @@ import sympy
 from sympy import Expr
 
 from ..ops import elementwise as ew, matmul, reductions
-from .arrays import Largest, MatrixProduct, Smallest, Total, entrywise, operands
+from .arrays import Held, Largest, MatrixProduct, Smallest, Total, Where
 from .identities import Identities
 from .rational import length
 from .sizes import Sizes
@@ -59,6 +59,7 @@ class Forward:
             known = any(familiar.u == each.u and familiar.axes == each.axes for each in self.familiar.values())
             if not known and (familiar.axes or softmaxes.isdisjoint([familiar.u, -familiar.u])):
                 self._recognise(self._new_name(familiar, familiar.formula.expr), familiar)
+        self._name_quotients()
         self.output = self.at[self.run.output]
         self.inputs = [self.at[step].expr for step in self.run.inputs]
 
@@ -105,11 +106,13 @@ class Forward:
         self._expected += [*self._expectations(step)]
         is_output = step is self.run.output
         spans_its_shape = all(axis or n == 1 for axis, n in zip(x.layout, x.shape, strict=True))
-        if not is_output and (x.expr.is_Atom or not spans_its_shape or x.dtype.kind != "f"):
+        if not is_output and (x.expr.replace(Held, lambda x: x).is_Atom or not spans_its_shape or x.dtype.kind != "f"):
             return
         if not spans_its_shape:
             x = Symbolic(self.symbols, x.laid_out(), x.value)
 
+        if is_output and any(symbol.name == step.name for symbol in self.symbols.order):
+            step.name = None
         familiar = next((each for each in self._expected if self._is(x, each)), None)
         twin = next((symbol for symbol, d in self.definitions.items() if d == x.expr), None)
         if twin in self.stages and not is_output:
@@ -152,9 +155,14 @@ class Forward:
             return "S" if isinstance(x.expr, Total) else "m" if x.expr.has(Largest) else "u"
         if length(x.expr) > 1.5 and any(user.op in NEED_A_NAME for user in users):
             return "hu"
+        if isinstance(x.expr, Where) and any(self._is_huge(branch) for branch in x.expr.args[1:]):
+            return "u"  # masked logits
         if isinstance(x.expr, sympy.tanh) and not x.expr.args[0].is_Atom:
             return "hu"
         return "u" if length(x.expr) > LONGEST else ""
+
+    def _is_huge(self, x: Expr) -> bool:
+        return bool((-x).is_Number and -x > 100) or self.symbols.numbers.get(-x, 0) > 100
 
     def _is_repeated(self, step: Step) -> bool:
         """Whether it is broadcast, as each row's sum is over the row."""
@@ -165,6 +173,16 @@ class Forward:
 
     def _moves(self, step: Step) -> bool:
         return step.op is not None and step.op.name in ("reshape", "transpose", "constant")
+
+    def _name_quotients(self) -> None:
+        """d / s, where s is the root of the sum of d², is of use whether or not f forms it."""
+        for root, definition in list(self.definitions.items()):
+            if definition.is_Pow and abs(definition.exp) == sympy.S.Half:
+                for d in list(self.stages):
+                    squares = [total.args[0] for total in self.unfolded(root, {d}).atoms(Total)]
+                    quotient = d * root ** (-2 * definition.exp)
+                    if d**2 in squares and not any(self.symbols.equal(self.unfolded(x, {root}), quotient) for x in self.stages if self.symbols.shape(x) == self.symbols.shape(d)):
+                        self._define(quotient, f"{d.name}_hat")
 
     # σ and q
 
@@ -242,6 +260,6 @@ def _is_mean(x: Expr | None) -> bool:
 def _without_kinks(u: Expr) -> Expr:
     """The z of -|z|, however that is spelt."""
     for kink in sympy.preorder_traversal(u):
-        if isinstance(kink, sympy.Abs) or (kink.func.__name__ == "Where" and entrywise(kink)):
-            return operands(kink)[-1]
+        if isinstance(kink, sympy.Abs | Where):
+            return kink.args[-1]
     return u

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, Mul
 
-from .algebra import Algebra, substituted
+from .algebra import Algebra, at_this_level, substituted
 from .arrays import Chosen, Mean, Total, lengths_of
 from .rational import Ratio, as_power, length
 
-MAX_FORMULAS = 600  # that are tried in one derivation: after that the chain rule is left as it is
+MAX_FORMULAS = 400  # that are tried in one derivation: after that the chain rule is left as it is
 PATIENCE = 4  # formulas that are explored without progress before the search ends
 
 
@@ -38,6 +38,7 @@ class Identities:
         self.auxiliary: set[Expr] = set()  # symbols whose meaning a reader has to look up
         self.familiar: set[Expr] = set()  # and those that everyone knows: σ and q
         self.budget = MAX_FORMULAS
+        self._needless: set[Expr] = set()  # symbols that σ can replace
         self._nonzero: set[Expr] = set()  # what may be divided by, since f does or it is an exp
         self._sums: list[Expr] = []  # equations, as `... = 0`, with a sum in them
 
@@ -72,6 +73,7 @@ class Identities:
         new = self.algebra.short(substituted(meaning, sympy.exp(u), sigma / (1 - sigma)))
         if new.free_symbols == {sigma} != {symbol}:
             self._add(Identity(symbol, new))
+            self._needless.add(symbol)
 
     def _pick(self, total: Expr, chosen: Expr, name: Expr | None) -> None:
         entry, classes = total.args[0] / chosen, self.algebra.axes(chosen.args[1])
@@ -126,12 +128,13 @@ class Identities:
         """Apply identities one at a time, always to the shortest formula that has not had its turn."""
         queue: list[tuple[float, int, Shortened]] = []
         seen: set[Expr] = set()
-        order = itertools.count()
+        order, axes = itertools.count(), self.algebra.axes(x)
         plainest_first = sorted(self.all.values(), key=lambda identity: length(identity.new))
 
         def consider(x: Expr, used: tuple[Identity, ...]) -> None:
             for split in (False, True) if x.has(Total, Mean) else (False,):
-                if (form := self.algebra.short(x, split)) not in seen:
+                form = self.algebra.short(x, split)
+                if form not in seen and self.algebra.axes(form) <= axes:
                     seen.add(form)
                     heapq.heappush(queue, (self._score(form) + 0.2 * len(used), next(order), Shortened(form, used)))
 
@@ -163,12 +166,9 @@ class Identities:
         old, new, _, chosen = identity
         for total in x.atoms(Total) - old.atoms(Total) - new.atoms(Total):
             if chosen in Mul.make_args(body := total.args[0]):
-                x = x.xreplace({total: Total(substituted(body, old, new), *total.args[1:])})
-        hidden = {total: sympy.Dummy() for total in x.atoms(Total)}  # each runs over all classes
-        old, new, x = (part.xreplace(hidden) for part in (old, new, x))
-        off, on = x.xreplace({chosen: sympy.S.Zero}), x.xreplace({chosen: sympy.S.One})
-        result = off + chosen * substituted(on - off, old, new)
-        return result.xreplace({dummy: total for total, dummy in hidden.items()})
+                x = x.xreplace({total: Total(at_this_level(body, {old: new}), *total.args[1:])})
+        off, on = (at_this_level(x, {chosen: sympy.S(truth)}) for truth in (0, 1))
+        return x if on == off else off + chosen * at_this_level(on - off, {old: new})
 
     def _with_means(self, x: Expr) -> Expr:
         """mean(u) for Σu / N, if that is shorter."""
@@ -185,4 +185,4 @@ class Identities:
     def _score(self, x: Expr) -> float:
         """With S = 1 + exp(z), σ / S is short, but σ (1 - σ) is plainer."""
         mixed = x.free_symbols & self.familiar and x.free_symbols & self.auxiliary
-        return length(self._with_means(x)) + 1.5 * bool(mixed)
+        return length(self._with_means(x)) + 1.5 * (bool(mixed) + len(x.free_symbols & self._needless))

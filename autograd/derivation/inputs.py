@@ -13,6 +13,14 @@ from ..node import Node
 from ..operands import Number, as_operand, dtype_of, peek
 
 
+ENGINE = __name__.partition(".")[0]
+
+
+def is_ours(variables: dict[str, Any]) -> bool:
+    """Whether these are the globals of a module of the engine."""
+    return str(variables.get("__name__")).partition(".")[0] == ENGINE
+
+
 class Given(NamedTuple):
     name: str
     value: Number  # a Python number, or an array
@@ -64,7 +72,7 @@ class Signature:
     def surroundings(self) -> dict[str, Any]:
         """What f's defaults, and the outer variables that it names, hold now."""
         f = self.function
-        if not isinstance(f, FunctionType):
+        if not isinstance(f, FunctionType) or is_ours(f.__globals__):
             return {}
         around = inspect.getclosurevars(f)
         parameters = list(inspect.signature(f, follow_wrapped=False).parameters.values())

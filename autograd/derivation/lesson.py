@@ -1,11 +1,12 @@
 """Lays a derivation out as a teacher would: the forward pass, the factors, their product."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import sympy
 from sympy import Expr
 
-from .arrays import Reduced
+from .arrays import Holds, Reduced
 from .backward import Backward, Equality
 from .forward import Forward
 from .identities import Identity
@@ -13,7 +14,12 @@ from .printing import INDICES, Plain, Typeset
 
 WIDTH = 92  # characters, past which each side of an equality gets a line of its own
 
-Remark = list[str | Expr | Identity]  # words, and mathematics among them
+
+class Condition(NamedTuple):
+    holds: Expr
+
+
+Remark = list[str | Expr | Identity | Condition]  # words, and mathematics among them
 Entry = tuple[Sequence[Expr], Remark]
 
 
@@ -45,7 +51,7 @@ class Lesson:
             remark += [", " * bool(remark), x, *words]
         yield (), [*remark, "."]
         if self.plain.has_rows and any(x.has(Reduced) for x in forward.definitions.values()):
-            most = max(len(symbols.shape(x)) for x in symbols.order)
+            most = max(map(len, symbols.shapes.values()))
             j, i, *others = map(sympy.Symbol, INDICES[:most])
             before = [part for letter in others[::-1] for part in (letter, ", ")][:-1]
             first = [". Before them come ", *before] if others else []
@@ -61,7 +67,10 @@ class Lesson:
                 yield (symbol, definition), [remark] * bool(remark)
         for step, outcome in forward.run.branches:
             truth = forward.at[step].expr
-            yield (), ["All this holds while ", truth, f" is {'not 0' if outcome else '0'}: f asks."]
+            if not isinstance(truth, Holds):
+                truth = Holds(truth, 1, 0, 1)
+            truth = Holds(truth.args[0], *[int(bool(s) == outcome) for s in truth.args[1:]])
+            yield (), ["f branches, so this holds only where ", Condition(truth), "."]
         if forward.output.shape:
             loss, g = self.symbols.loss, self.symbols.upstream(forward.output)
             yield (g, self.symbols.derivative(loss, forward.output.expr)), ["what arrives from a loss ", loss]
@@ -80,7 +89,9 @@ class Lesson:
             yield (), ["No shorter form was found: this is the plain chain rule."]
 
     def _remark(self, remark: Remark, write: Plain) -> str:
-        def part(x: str | Expr | Identity) -> str:
+        def part(x: str | Expr | Identity | Condition) -> str:
+            if isinstance(x, Condition):
+                return write.condition(x.holds)
             if not isinstance(x, Identity):
                 return write.style.words(x) if isinstance(x, str) else write(x)
             equation = " = ".join(map(write, x.reason or x[:2]))

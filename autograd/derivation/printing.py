@@ -91,6 +91,7 @@ class Plain:
         if _is_negative(x):
             return self.minus.strip() + self(_negated(x), PRODUCT), SUM
         number, rest = x.as_coeff_mul()
+        rest = [part for factor in rest for part in self._parts(factor)]
         factors = sorted(rest, key=lambda f: (not self._leads(f), self._kind(f), *self._place(f)))
         above = [f for f in factors if _exponent(f) >= 0]
         below = [1 / f for f in factors if _exponent(f) < 0]
@@ -99,6 +100,11 @@ class Plain:
         above = [str(top)] * (top != 1 or not above) + above
         below = [str(bottom)] * (bottom != 1) + below
         return self.quotient(above, below) if below else self.joined(above)
+
+    def _parts(self, x: Expr) -> Sequence[Expr]:
+        """where(x > 0, a, 0) is written 1(x > 0)·a."""
+        masks = isinstance(x, Where) and x.args[2] == 0 and not x.args[1].as_coeff_Mul()[0] - 1
+        return Mul.make_args(x.args[0] * x.args[1]) if masks else [x]
 
     def joined(self, factors: Sequence[Expr | str]) -> Written:
         if len(factors) == 1:
@@ -256,6 +262,8 @@ class Typeset(Plain):
     minus, times, gap, pi = " - ", r" \cdot ", " ", r"{\pi}"
 
     def symbol(self, x: Expr) -> Written:
+        if x.name.endswith("_hat") and len(x.name) == 5 and x.name[0].isalpha() and x.name.isascii():
+            return rf"\hat{{{x.name[0]}}}", ATOM
         name = {"σ": "sigma", "μ": "mu", "eps": "epsilon"}.get(x.name[0] if x.name[0] in "σμ" else x.name, x.name)
         if name in GREEK and (name not in self._taken or name == x.name):
             number = re.sub(r"\D", "", x.name)

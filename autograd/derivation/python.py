@@ -8,7 +8,8 @@ from sympy import Expr, Mul
 
 from .arrays import Chosen, Holds, Total, operands
 from .printing import ATOM, NAMES, POWER, PRODUCT, SUM, Plain, Written
-from .steps import ENGINE
+from .forward import Forward
+from .inputs import ENGINE
 
 SPELLINGS = str.maketrans({"σ": "sigma", "μ": "mu"})
 FUNCTIONS = {"Abs": "ag.abs", "sign": "np.sign", "Greater": "ag.maximum", "Lesser": "ag.minimum"}
@@ -19,12 +20,15 @@ class Python(Plain):
 
     minus, times, pi = " - ", " * ", "np.pi"
 
-    def __init__(self, *args: object) -> None:
-        super().__init__(*args)  # type: ignore[arg-type]
+    def __init__(self, forward: Forward) -> None:
+        super().__init__(forward.symbols)
+        self.forward = forward
+        self.mentioned: set[Expr] = set()  # the symbols that have been written
         self.hidden: dict[str, object] = {}
 
     def symbol(self, x: Expr) -> Written:
         symbols = self.symbols
+        self.mentioned.add(x)
         if x in symbols.numbers:
             return x.name if x.name[0].isdigit() else f"np.{x.name}", ATOM
         if x in symbols.arrays:
@@ -32,6 +36,30 @@ class Python(Plain):
         if x in symbols.derivatives:
             return f"d_{self(symbols.derivatives[x][1])}_", ATOM
         return x.name if x.name in symbols.reserved else x.name.translate(SPELLINGS), ATOM
+
+    def familiar(self, name: str, u: Expr, axes: Sequence[int] = (), *options: str) -> Written:
+        """A fused function of u: σ or its log; or, along axes, one of the softmax's family."""
+        along = [f"axis={axis_option(axes)}"] if axes else []
+        return self.call(f"ag.{name}", self(u), *along, *options)
+
+    def _log(self, x: Expr) -> Written | None:
+        """The log of σ, of q or of their parts, without forming what may overflow or round to 0."""
+        chosen = [f for f in Mul.make_args(x.args[0]) if isinstance(f, Chosen)] if isinstance(x, Total) else []
+        if chosen and x.args[0] / chosen[0] in self.forward.familiar and not self.symbols.axes(chosen[0].args[1]) ^ set(map(int, x.args[1])):
+            return self.bound(Total(chosen[0] * sympy.log(x.args[0] / chosen[0]), *x.args[1:]))
+        for symbol, (u, formula, axes) in self.forward.familiar.items():
+            if x == symbol:
+                return self.familiar("log_softmax" if axes else "log_sigmoid", u, axes)
+            if x == 1 - symbol and not axes:
+                return self.familiar("log_sigmoid", -u)
+            meaning = self.forward.unfolded(x, u.free_symbols)
+            if axes and isinstance(meaning, Total) and meaning.args[:2] == (sympy.exp(u), axes):
+                kept = ["keepdims=True"] * (len(self.symbols.shape(meaning)) == len(self.symbols.shape(u)))
+                if kept or self.symbols.drops_axes(meaning):
+                    return self.familiar("logsumexp", u, axes, *kept)
+            if not axes and meaning - 1 in (sympy.exp(u), sympy.exp(-u)):
+                return self.familiar("softplus", (meaning - 1).exp)
+        return None
 
     def _hide(self, thing: object) -> str:
         self.hidden[name := f"_{len(self.hidden)}"] = thing
@@ -42,6 +70,8 @@ class Python(Plain):
 
     def function(self, x: Expr) -> Written:
         name = x.func.__name__
+        if name == "log" and (stable := self._log(x.args[0])):
+            return stable
         return self.call(FUNCTIONS.get(name, f"ag.{name}"), *map(self, x.args))
 
     def product(self, x: Expr) -> Written:
@@ -49,6 +79,9 @@ class Python(Plain):
             if isinstance(factor, Holds | Chosen):  # not a product, since 0 * inf is NaN
                 return self.call("ag.where", self.condition(factor), self(x / factor), "0.0")
         return super().product(x)
+
+    def _parts(self, x: Expr) -> Sequence[Expr]:
+        return [x]
 
     def power(self, base: Expr, exponent: Expr) -> Written:
         if exponent == sympy.S.Half:

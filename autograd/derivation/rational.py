@@ -122,6 +122,9 @@ def product(*parts: Expr) -> Expr:
             if negative == len(base.args) or (negative and constant < 0):
                 number, factor = number * (-1) ** k, (-base) ** k
         powers.append(factor)
+    for i, factor in enumerate(powers):  # 1 + 0.2 x, and not (5 + x) / 5
+        if factor.is_Add and (c := factor.as_coeff_Add()[0]).is_Integer and c > 1 and number.q % c == 0:
+            number, powers[i] = number * c, factor / c
     differences = [x for x in powers if x.is_Add and any(t.could_extract_minus_sign() for t in x.args)]
     free = [x for x in differences if not x.as_coeff_Add()[0] or len(powers) == 1]
     if number < 0 and free:

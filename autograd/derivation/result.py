@@ -1,4 +1,4 @@
-"""`derive`, its result, and the check that comes before each part of that is handed out."""
+"""`derive`, and its result."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -9,11 +9,9 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from ..check.referee import exact
 from ..mode import mode
 from ..node import is_tracked
 from ..operands import Number, as_operand, peek, quiet
-from ..tensor import Tensor
 from .arrays import Applied
 from .backward import Backward
 from .forward import Forward
@@ -22,9 +20,9 @@ from .lesson import Lesson
 from .sizes import Sizes
 from .source import IMPORTS, FromFormulas, Source, from_chain_rule, labels_in, stands_alone
 from .steps import Run, TooLarge
+from .verification import Verification
 
 MAX_WORK = 50_000  # operations on single numbers, in the call that is checked
-AGREEMENT = 1e-11  # both sides are exact, but f's own constants, such as 1 / N, were rounded
 
 
 def derive(f: Callable[..., Any], *args: Any, argnums: int | Sequence[int] = 0) -> "Derivation":
@@ -51,13 +49,18 @@ def derive(f: Callable[..., Any], *args: Any, argnums: int | Sequence[int] = 0) 
 @quiet
 def _forward(readings: Sequence[Signature], wanted: Sequence[int]) -> Forward:
     """The forward pass with as many symbols as f lets stand: for its constants, and its sizes."""
+    runs = []
     for signature in readings:
         try:
-            example = Run(signature, [x.value for x in signature.inputs], wanted)
-            break
+            runs.append((Run(signature, [x.value for x in signature.inputs], wanted), signature))
         except Exception as error:  # f may need the number itself, as math.sqrt(d) does
-            if signature is readings[-1] or isinstance(error, TooLarge):
+            if isinstance(error, TooLarge) or (signature is readings[-1] and not runs):
                 raise
+        if runs and not runs[-1][0].branches:
+            break
+    example, signature = min(runs, key=lambda pair: len(pair[0].branches))
+    if np.isnan(example.output.value).all():
+        raise ValueError("derive: f gives NaN for this example, so nothing could be checked")
     forward = Forward(Sizes(signature, example, wanted, free=True))
     unknown = [x for each in forward.definitions.values() for x in each.atoms(Applied) if x.args[1]]
     if unknown and forward.sizes.small:  # such an op's options, or its rule, may hold a size
@@ -82,7 +85,7 @@ class Derivation:
     def __init__(self, forward: Forward, wanted: Sequence[int], many: bool) -> None:
         self._forward, self._signature = forward, forward.sizes.signature
         self._gradients = {i: Backward(forward, forward.run.inputs[i]) for i in wanted}
-        if not self._agrees(FromFormulas(forward, self._gradients).source, wanted):
+        if not Verification(forward, FromFormulas(forward, self._gradients).source, wanted).agrees():
             raise ValueError(
                 "derive: the formula does not have f's gradient in exact arithmetic. Does f draw "
                 "random numbers, or change something from one call to the next?"
@@ -139,7 +142,8 @@ class Derivation:
             known = self._gradients
             gradients = {i: known.get(i) or Backward(forward, forward.run.inputs[i]) for i in inputs}
             source = FromFormulas(forward, gradients).source
-            if source.public and self._agrees(source, inputs):
+            trial = Verification(forward, source, inputs)
+            if source.public and trial.agrees() and trial.is_as_robust():
                 return source
         return from_chain_rule(self._signature, inputs)
 
@@ -171,30 +175,3 @@ class Derivation:
         op.__signature__ = signature.python()  # type: ignore[attr-defined]
         return op
 
-    def _agrees(self, source: Source, inputs: Sequence[int]) -> bool:
-        """Whether the op has the value and the gradients of f's own graph, in exact arithmetic."""
-        signature, op = self._signature, source.run()[0]
-        values, count = self._forward.run.values, len(signature.arguments)
-        others = [
-            Tensor(x, requires_grad=False) if i < count and np.ndim(x) and x.dtype == float else x
-            for i, x in enumerate(values)
-        ]
-        upstream = np.random.default_rng(0).uniform(0.5, 1.5, self._forward.output.shape)
-
-        def results(function: Callable[[list[Number]], Number]) -> list[Any]:
-            def of_inputs(*given: Number) -> Number:
-                changed = dict(zip(inputs, given, strict=True))
-                return function([changed.get(i, x) for i, x in enumerate(others)])
-
-            result = exact(of_inputs, *[values[i] * 1.0 for i in inputs], upstream=upstream)
-            return [result.value, *result.gradients]
-
-        pairs = zip(results(lambda xs: op(*xs[:count])), results(signature.call), strict=True)
-        return all(_close(np.asarray(a), np.asarray(b)) for a, b in pairs)
-
-
-def _close(ours: Any, theirs: Any) -> bool:
-    """Where the graph has a NaN, as at 0 log 0, a formula in which that has cancelled may not."""
-    finite = np.isfinite(theirs)
-    room = AGREEMENT * np.abs(theirs[finite]).max(initial=1e-30)
-    return ours.shape == theirs.shape and bool(np.all(abs(ours - theirs)[finite] <= room))

@@ -1,7 +1,6 @@
 """The source of an op: f as one node, with a rule for each input."""
 
 import keyword
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -15,8 +14,8 @@ from .arrays import ARRANGING, Applied, Chosen, Held, Largest, Lengths, Smallest
 from .backward import Backward
 from .forward import Forward
 from .inputs import Signature
-from .python import Python, axis_option
-from .steps import ENGINE
+from .python import Python
+from .inputs import ENGINE
 
 IMPORTS = "import numpy as np\nfrom glassgrad import autograd as ag\n\n\n"
 
@@ -90,7 +89,7 @@ class FromFormulas:
     """Writes the op from the derived gradients. `gradients` has one for each input with a rule."""
 
     def __init__(self, forward: Forward, gradients: dict[int, Backward]) -> None:
-        self.forward, self.symbols, self.python = forward, forward.symbols, Python(forward.symbols)
+        self.forward, self.symbols, self.python = forward, forward.symbols, Python(forward)
         signature = forward.sizes.signature
         everything = [*forward.definitions.values()]
         everything += [x for each in gradients.values() for x in (each.formula, *each.long.values())]
@@ -106,13 +105,13 @@ class FromFormulas:
         values = dict(zip(forward.inputs, forward.run.values, strict=True))
         needs = {x.name: values[s] for s, x in self.given.items() if not x.argument}
         self.parameters = ", ".join(map(self._parameter, self.given))
-        condition = " and ".join(self._conditions())
+        conditions = list(self._conditions())
         rules = {i: self._rule(forward.inputs[i], each) for i, each in gradients.items()}
         self.source = Source(
             f"{signature.name}_op",
-            _assembled(signature, self._forward(condition), rules),
+            _assembled(signature, self._forward(conditions), rules),
             needs | self.python.hidden,
-            f"lambda {self.parameters}: {condition or True}",
+            f"lambda {self.parameters}: {' and '.join(conditions) or True}",
             not self.python.hidden,
         )
 
@@ -143,74 +142,77 @@ class FromFormulas:
                     else:
                         owners[n] = f"{own}[{axis}]"
 
-    def _forward(self, condition: str) -> str:
+    def _forward(self, conditions: list[str]) -> str:
         forward, python, output = self.forward, self.python, self.forward.output
-        lines = []
-        if condition:
+        guard = []
+        if conditions:
+            shapes = {s: python.tuple(self.symbols.shape(s)) for s in self.given}
             wanted = [
-                f"{x.name} = {x.value}" if x.fixed else f"{x.name} {python.tuple(self.symbols.shape(s))}"
+                f"{x.name} = {x.value}" if x.fixed else f"{x.name} of shape {shapes[s]}"
                 for s, x in self.given.items()
                 if x.argument or self.symbols.shape(s)
             ]
-            message = f"{forward.sizes.signature.name} was derived for {', '.join(wanted)}"
-            lines += [f"if not ({condition}):", f'    raise ValueError("{message}")']
-        labels, shape = labels_in(forward), self.symbols.lengths(output.shape)
-        result = self._shaped(output.laid_out(), shape)
+            test = " and ".join(conditions)
+            test = test if len(test) < 80 else "\n        " + "\n        and ".join(conditions) + "\n    "
+            guard = [f"if not ({test}):", f'    raise ValueError("derived for {", ".join(wanted)}")']
+        python.mentioned.clear()
         checks = [
             f'ag.require(({y} >= 0) & ({y} < {python(n)}), {y}, "label {{}} is out of range")'
-            for y, n in labels.items()
+            for y, n in labels_in(forward).items()
         ]
-        *before, last = self._lines(output.expr, " ".join([result, *checks]), {}, set())
-        lines += [*before, *checks, last]
+        result = self._shaped(output.laid_out(), self.symbols.lengths(output.shape))
+        start, lines = self._assignments(output.expr, {}, set())
         if lines[-1].startswith(f"{result} = "):
             result = lines.pop().partition(" = ")[2]
-        return _function(f"forward({self.parameters})", lines, result)
+        return _function(f"forward({self.parameters})", [*guard, *start, *checks, *lines], result)
 
     def _rule(self, x: Expr, backward: Backward) -> str:
-        python, output = self.python, self.forward.output
-        g = self.symbols.upstream(output)
+        python, output, symbols = self.python, self.forward.output, self.symbols
+        g, shape = symbols.upstream(output), symbols.lengths(output.shape)
         formula = backward.formula if output.shape else g * backward.formula
-        result = self._shaped(formula, self.symbols.shape(x))
-        lines, known = [], {output.expr}
-        if self.symbols.shape(g) != self.symbols.lengths(output.shape) or output.laid_out() != output.expr:
+        python.mentioned.clear()
+        result = self._shaped(formula, symbols.shape(x))
+        moves, known = [], {output.expr}
+        if symbols.shape(g) != shape or output.laid_out() != output.expr:
             # The formula has the axes of the result in other places.
             given = sympy.Dummy(g.name)
-            self.symbols.shapes[given] = self.symbols.lengths(output.shape)
+            symbols.shapes[given] = shape
             axes = {axis: place for place, axis in enumerate(output.layout, -output.ndim)}
-            sources = [axes.get(axis, 0) for axis in range(-len(self.symbols.shape(g)), 0)]
-            lines, known = [f"{python(g)} = {python(self.symbols.moved(given, sources))}"], set()
-        lines += self._lines(formula, result, backward.long, known)
-        start = f"{python(g)}, {python(output.expr) if known else '_'}"
-        return _function(f"{self.given[x].name}_rule({start}, {self.parameters})", lines, result)
+            sources = [axes.get(axis, 0) for axis in range(-len(symbols.shape(g)), 0)]
+            moves, known = [f"{python(g)} = {python(symbols.moved(given, sources))}"], set()
+        start, lines = self._assignments(formula, backward.long, known)
+        head = f"{python(g)}, {python(output.expr) if known else '_'}, {self.parameters}"
+        return _function(f"{self.given[x].name}_rule({head})", [*start, *moves, *lines], result)
 
     def _shaped(self, x: Expr, shape: Lengths) -> str:
         return self.python(x) if self.any_shape else self.python.shaped(x, shape)
 
-    def _lines(self, result: Expr, after: str, gradients: dict[Expr, Expr], known: set[Expr]) -> list[str]:
-        """The assignments that `result` needs, in order. `after` is the code that follows them."""
+    def _assignments(
+        self, result: Expr, gradients: dict[Expr, Expr], known: set[Expr]
+    ) -> tuple[list[str], list[str]]:
+        """What the code so far needs: first the sizes and inputs, then the variables."""
         forward, python = self.forward, self.python
-        needed = result.free_symbols
         lines, written = [], [result]
         for symbol, x in reversed((forward.definitions | gradients).items()):
-            if symbol in needed - known:
+            if symbol in python.mentioned - known:
                 if (familiar := forward.familiar.get(symbol)) is None:
                     code = self._shaped(x, self.symbols.shape(symbol))
                 else:
-                    x, axes = self.symbols.short(familiar.u), familiar.axes
-                    code = f"ag.softmax({python(x)}, axis={axis_option(axes)})" if axes else f"ag.sigmoid({python(x)})"
+                    x, _, axes = familiar
+                    code = python.familiar("softmax" if axes else "sigmoid", x, axes)[0]
                 lines.append(f"{python(symbol)} = {code}")
-                needed |= x.free_symbols
                 written.append(x)
-        for symbol, x in reversed(self.given.items()):
-            sums = any(symbol in part.args for x in written for part in x.atoms(Add, Mul, Pow))
-            others = sums and symbol not in labels_in(forward) and forward.inputs.index(symbol) not in forward.sizes.wanted
-            if symbol in needed and others and self.symbols.shape(symbol):
-                lines.append(f"{x.name} = 1.0 * {x.name}  # it may hold integers")
-        for n in reversed(self.symbols.sizes.values()):
-            if re.search(rf"\b{n.name}\b", " ".join([*lines, after])):
-                symbol = next(s for s in self.given if n in self.symbols.shape(s))
-                lines.append(f"{n} = np.shape({python(symbol)})[{self.symbols.shape(symbol).index(n)}]")
-        return lines[::-1]
+
+        start = []
+        for n in filter(python.mentioned.__contains__, self.symbols.sizes.values()):
+            owner = next(s for s in self.given if n in self.symbols.shape(s))
+            start.append(f"{n} = np.shape({owner})[{self.symbols.shape(owner).index(n)}]")
+        in_arithmetic = {s for x in written for part in x.atoms(Add, Mul, Pow) for s in part.args}
+        floats = {*labels_in(forward), *[forward.inputs[i] for i in forward.sizes.wanted]}
+        for symbol in self.given:
+            if symbol in in_arithmetic - floats and self.symbols.shape(symbol):
+                start.append(f"{symbol} = 1.0 * {symbol}  # it may hold bools or unsigned integers")
+        return start, lines[::-1]
 
 
 def _entrywise(x: Expr) -> set[Expr]:

@@ -21,10 +21,9 @@ from ..op import Op
 from ..operands import Array, Number, Params, Shape, as_operand, dtype_of, quiet, shape_of
 from ..ops import logic
 from ..ops.elementwise import identity
-from .inputs import Signature
+from .inputs import Signature, is_ours
 from .textbook import spelt_out
 
-ENGINE = __name__.partition(".")[0]
 MAX_STEPS = 1000
 
 
@@ -81,7 +80,7 @@ class Step(ArrayMethods[Any]):
     def __bool__(self) -> bool:
         outcome = bool(self.value)
         # The engine only asks about arrays to check them, or to choose between equal forms.
-        if not (self.from_array and _in_engine(sys._getframe(1))):
+        if not (self.from_array and is_ours(sys._getframe(1).f_globals)):
             self.run.branches.append((self, outcome))
         return outcome
 
@@ -158,7 +157,7 @@ class Run:
         for frame, _ in traceback.walk_stack(inspect.currentframe()):
             if frame.f_code is Signature.call.__code__:
                 break
-            if not _in_engine(frame):
+            if not is_ours(frame.f_globals):
                 frames.append(frame)
         self._frames.update(dict.fromkeys(reversed(frames)))
         self._name_variables()
@@ -200,7 +199,3 @@ class Run:
         products = (x for x in self.steps if x.op is not None and x.op.name == "matmul")
         more = sum(x.size * x.args[0].shape[-1] for x in products)
         return more + sum(math.prod(x.shape) for x in self.steps)
-
-
-def _in_engine(frame: Any) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] == ENGINE

@@ -148,6 +148,10 @@ class Symbols(Algebra):
     def is_gradient(self, x: Expr) -> bool:
         return bool(x == self.g or x in self.gradients)
 
+    def age(self, x: Expr) -> int:
+        """How late the newest of its symbols was defined. A gradient is the latest of all."""
+        return max((self.order.get(s, len(self.order)) for s in x.free_symbols), default=0)
+
     def lengths(self, shape: Shape) -> Lengths:
         return tuple(self.sizes.get(n, S(n)) for n in shape)
 
@@ -274,9 +278,9 @@ def applied(name: Expr, args: Sequence[Symbolic], value: Number, entrywise: bool
 
 
 def _common_layout(args: Sequence[Symbolic], ndim: int) -> Layout:
-    """That of the operand with the most axes, and for its other axes whatever does not clash."""
+    """That of the operand with the most axes, or else the newest, and for its other axes whatever does not clash."""
     layout = [0] * ndim
-    for x in sorted(args, key=lambda x: -np.count_nonzero(x.layout)):
+    for x in sorted(args, key=lambda x: (-np.count_nonzero(x.layout), -x.symbols.age(x.expr))):
         for place, axis in enumerate(x.layout, -x.ndim):
             if axis and not layout[place]:
                 if axis in layout:
