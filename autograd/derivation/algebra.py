@@ -24,7 +24,7 @@ from .arrays import (
     Reduced,
     Space,
     Summands,
-    Total,
+    Summed,
     Where,
     lengths_of,
     operands,
@@ -34,7 +34,8 @@ from .rational import Ratio, as_power, length, product
 from .steps import TooLarge
 
 MAX_SECONDS = 10
-MAX_KINKS = 4  # in one formula: each triples the work
+MAX_KINKS = 3  # in one formula: each triples the work
+MAX_SPLITS = 200  # into cases, in one derivation
 MAX_PRODUCTS = 40  # into which one sum is split
 
 
@@ -47,7 +48,7 @@ class Algebra(Space):
         self.start_clock()
 
     def start_clock(self) -> None:
-        self._deadline = time.thread_time() + MAX_SECONDS
+        self._deadline, self._splits = time.thread_time() + MAX_SECONDS, 0
 
     def differentiate_for(self, varying: set[Expr]) -> None:
         self.varying, self._known = varying, {}
@@ -85,7 +86,7 @@ class Algebra(Space):
             return Mul(*[self._inside(arg, split) for arg in x.args])
         if x.is_Pow and x.exp.is_Integer:
             return self._inside(x.base, split) ** x.exp
-        if isinstance(x, Total | Mean):
+        if isinstance(x, Summed | Mean):
             lengths = lengths_of(x)
             count = Mul(*lengths.values()) if isinstance(x, Mean) else 1
             parts = _products(self._inside(x.args[0], True)) if split else x.args[:1]
@@ -95,13 +96,17 @@ class Algebra(Space):
         if isinstance(x, MatrixProduct | Moved):
             pairs = [self._without(self.short(arg, split), self.axes) for arg in operands(x)]
             rest = [part for _, part in pairs]
-            whole = self.moved(*rest, x.args[1]) if isinstance(x, Moved) else with_operands(x, rest)
+            whole = (
+                self.moved(rest[0], x.args[1]) if isinstance(x, Moved) else with_operands(x, rest)
+            )
             return Mul(*[scale for scale, _ in pairs], whole)
         if isinstance(x, Where):
             condition, a, b = (self.short(arg, split) for arg in x.args)
             if isinstance(condition, Chosen):
                 return condition * a + (1 - condition) * b
-            return a if condition == 1 or a == b else b if condition == 0 else Where(condition, a, b)
+            return (
+                a if condition == 1 or a == b else b if condition == 0 else Where(condition, a, b)
+            )
         if isinstance(x, sympy.exp):  # exp(a - log b) is exp(a) / b
             logs, rest = sympy.sift(Add.make_args(self.short(x.exp)), _is_log, binary=True)
             powers = [log.args[0] ** k for k, log in (term.as_coeff_Mul() for term in logs)]
@@ -122,13 +127,13 @@ class Algebra(Space):
         if isinstance(inside, Chosen) and (classes := self.axes(inside.args[1])) <= lengths.keys():
             others = [n for axis, n in lengths.items() if axis not in classes]
             return Mul(outside, *others)  # each row has one true class
-        if isinstance(inside, Total) and not lengths.keys() & lengths_of(inside).keys():
+        if isinstance(inside, Summed) and not lengths.keys() & lengths_of(inside).keys():
             return outside * self._total(inside.args[0], lengths | lengths_of(inside))
         for axis in sorted(lengths, reverse=True) if len(lengths) > 1 else ():
             if self._without(inside, lambda f, a=axis: a in self.axes(f))[0] != 1:  # type: ignore[misc]
                 rest = {a: n for a, n in lengths.items() if a != axis}
                 return outside * self._total(self._total(inside, {axis: lengths[axis]}), rest)
-        return outside * self.reduced(Total, inside, lengths)
+        return outside * self.reduced(Summed, inside, lengths)
 
     # Kinks
 
@@ -137,8 +142,10 @@ class Algebra(Space):
         selecting = [kink for kink in kinks if isinstance(kink[0], Holds)]
         if not kinks:
             return self._arranged(x)
-        if isinstance(x, Holds) or len({subject for _, subject, _ in kinks}) > MAX_KINKS:
+        too_many = len({subject for _, subject, _ in kinks}) > MAX_KINKS
+        if isinstance(x, Holds) or too_many or self._splits >= MAX_SPLITS:
             return x
+        self._splits += 1
 
         subject = (selecting or kinks)[0][1]
         here = {atom: values for atom, u, values in kinks if u == subject}
@@ -147,13 +154,13 @@ class Algebra(Space):
             for k in range(3)
         )
         bends = any(values[0] != values[2] for values in here.values())
-        if self.equal(below, above):
+        if _same(below, above):
             # Where f is smooth in spite of its spelling, the one point between is no exception.
-            if self.equal(at, above) or (bends and subject.free_symbols & self.varying):
+            if _same(at, above) or (bends and subject.free_symbols & self.varying):
                 return min(below, above, key=length)
             cases = self._choice(Holds(subject, 0, 1, 0), at, above)
-        elif self.equal(at, below) or self.equal(at, above):
-            cases = self._choice(Holds(subject, 0, int(self.equal(at, above)), 1), above, below)
+        elif _same(at, below) or _same(at, above):
+            cases = self._choice(Holds(subject, 0, int(_same(at, above)), 1), above, below)
         else:
             signs = [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
             parts = zip(signs, (below, at, above), strict=True)
@@ -174,7 +181,7 @@ class Algebra(Space):
         return Mul(*shared, Where(condition, a, b))
 
     def _kinks(self, x: Expr) -> Iterator[tuple[Expr, Expr, tuple[Expr, ...]]]:
-        """Each function that depends on the sign of some u: it, u, and its values for -, 0 and +."""
+        """Each function of the sign of some u: itself, u, and its values for -, 0 and +."""
         if isinstance(x, Holds):
             u, values = x.args[0], x.args[1:]
         elif isinstance(x, sympy.Abs | sympy.sign):
@@ -191,6 +198,11 @@ class Algebra(Space):
         if arrays.entrywise(x):
             for arg in operands(x):
                 yield from self._kinks(arg)
+
+
+def _same(a: Expr, b: Expr) -> bool:
+    difference = Ratio.of(a - b)
+    return difference is not None and not difference.above
 
 
 def _is_log(term: Expr) -> bool:
@@ -226,14 +238,21 @@ def substituted(x: Expr, old: Expr, new: Expr) -> Expr:
         return new
     # A sum that is a part of `new` stays, or it would come back inside itself. A condition stays,
     # since x == max(x) has to hold in floats. And log(1 + exp z) gains nothing as -log(1 - σ).
-    whole = isinstance(old, sympy.exp) and x.is_Function and arrays.entrywise(x) and not isinstance(x, sympy.exp | Where)
+    whole = (
+        isinstance(old, sympy.exp)
+        and x.is_Function
+        and arrays.entrywise(x)
+        and not isinstance(x, sympy.exp | Where)
+    )
     if x.is_Atom or isinstance(x, Holds) or (isinstance(x, Reduced) and new.has(x)) or whole:
         return x
     unit, size = as_power(old)[0]
     if not (x.is_Pow and x.exp.is_Integer) and any(base == unit for base, _ in as_power(x)):
         return Mul(
             *[
-                new ** (k // size) * unit ** (k % size) if base == unit else substituted(base, old, new) ** k
+                new ** (k // size) * unit ** (k % size)
+                if base == unit
+                else substituted(base, old, new) ** k
                 for base, k in as_power(x)
             ]
         )

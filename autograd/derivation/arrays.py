@@ -1,7 +1,7 @@
 """SymPy expressions that stand for arrays, and broadcast as NumPy's do.
 
 A symbol is a whole array. Axes are counted from the end, and a sum keeps its axis as a 1, so
-`e / Total(e)` is a softmax as it stands. SymPy itself knows nothing about the functions here.
+`e / Summed(e)` is a softmax as it stands. SymPy itself knows nothing about the functions here.
 """
 
 import itertools
@@ -25,7 +25,7 @@ class Reduced(OfArrays):
     """(x, axes, their lengths)"""
 
 
-class Total(Reduced):
+class Summed(Reduced):
     """The sum over the axes."""
 
 
@@ -85,7 +85,7 @@ class Factors(OfArrays):
     """The same for a product."""
 
 
-class Applied(OfArrays):
+class Unknown(OfArrays):
     """(name, shape or (), *inputs): an op that algebra knows nothing about."""
 
 
@@ -94,22 +94,23 @@ ARRANGING = (Reduced, MatrixProduct, Moved)  # what does not work entry by entry
 
 def operands(atom: Expr) -> Sequence[Expr]:
     """The arguments that are quantities, and not axes or shapes."""
+    args: Sequence[Expr] = atom.args
     if isinstance(atom, Reduced | Moved | Holds):
-        return atom.args[:1]  # type: ignore[no-any-return]
-    if isinstance(atom, Positions):
-        return ()
-    return atom.args[:2] if isinstance(atom, MatrixProduct) else atom.args[2 * isinstance(atom, Applied) :]  # type: ignore[no-any-return]
+        return args[:1]
+    if isinstance(atom, MatrixProduct):
+        return args[:2]
+    return () if isinstance(atom, Positions) else args[2:] if isinstance(atom, Unknown) else args
 
 
 def with_operands(atom: Expr, new: Sequence[Expr]) -> Expr:
-    start = 2 * isinstance(atom, Applied)
+    start = 2 * isinstance(atom, Unknown)
     if tuple(new) == tuple(operands(atom)):
         return atom
     return atom.func(*atom.args[:start], *new, *atom.args[start + len(new) :])
 
 
 def entrywise(atom: Expr) -> bool:
-    return not isinstance(atom, ARRANGING) and not (isinstance(atom, Applied) and atom.args[1])
+    return not isinstance(atom, ARRANGING) and not (isinstance(atom, Unknown) and atom.args[1])
 
 
 class Space:
@@ -126,7 +127,7 @@ class Space:
     def _shape(self, x: Expr) -> Lengths:
         if isinstance(x, Positions):
             return tuple(x.args)
-        if isinstance(x, Applied) and x.args[1]:
+        if isinstance(x, Unknown) and x.args[1]:
             return tuple(x.args[1][0])
         if isinstance(x, Moved):
             return tuple(self.length(x.args[0], axis) if axis else ONE for axis in x.args[1])
@@ -159,7 +160,7 @@ class Space:
     def reduced(self, kind: Any, x: Expr, lengths: dict[int, Expr]) -> Expr:
         """A sum, mean or extreme over some axes. Along one that x lacks, x is just repeated."""
         axes = sorted(self.axes(x) & lengths.keys())
-        repeats = [n for axis, n in lengths.items() if axis not in axes and kind is Total]
+        repeats = [n for axis, n in lengths.items() if axis not in axes and kind is Summed]
         inner = kind(x, Tuple(*axes), Tuple(*map(lengths.get, axes))) if axes else x
         return sympy.Mul(*repeats, inner)
 

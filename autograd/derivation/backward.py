@@ -1,4 +1,4 @@
-"""The chain rule from stage to stage. Every derivative comes from running an op's rule on symbols."""
+"""The chain rule from stage to stage. Each derivative is an op's own rule, run on symbols."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,12 @@ from sympy import Add, Expr, Mul, S
 from ..backprop import unbroadcast
 from ..operands import Number
 from ..ops.elementwise import cast
-from .arrays import Applied, Factors, Summands, Total, entrywise, operands
+from .arrays import Factors, Summands, Summed, Unknown, entrywise, operands
 from .forward import Forward
 from .identities import MAX_FORMULAS, Identity
 from .rational import length, product
-from .steps import Step
-from .symbolic import Symbolic, applied
+from .steps import Noted
+from .symbolic import Symbolic, constant, unknown
 
 LONGEST = 36  # a longer gradient is passed on by its name
 
@@ -29,7 +29,7 @@ class Equality(NamedTuple):
 class Backward:
     """The gradient with respect to one input: `formula`, and the steps that lead to it."""
 
-    def __init__(self, forward: Forward, wanted: Step) -> None:
+    def __init__(self, forward: Forward, wanted: Noted) -> None:
         self.forward, self.symbols = forward, forward.symbols
         self.factors: list[Equality] = []
         self.chain: list[Equality] = []
@@ -46,7 +46,7 @@ class Backward:
         forward.identities.budget = MAX_FORMULAS
         output = forward.output
         self._loss = None if output.shape else output.expr
-        self._upstream = {output.expr: S.One if self._loss else self.symbols.upstream(output)}
+        self._upstream = {output.expr: S.One if self._loss else self.symbols.upstream(output.expr)}
         self._arriving: dict[Expr, list[tuple[Expr, Expr, Expr]]] = {}
         for symbol, step in reversed(forward.stages.items()):
             if step in self._active:
@@ -60,9 +60,9 @@ class Backward:
     @property
     def is_short(self) -> bool:
         """Whether the formula is more than the chain rule written out."""
-        unknown = any(x.args[1] for x in self.formula.atoms(Applied))
+        nameless = any(x.args[1] for x in self.formula.atoms(Unknown))
         brief = length(self.formula) <= (LONGEST if self.simplified else LONGEST / 3)
-        return brief and not self.long and not unknown
+        return brief and not self.long and not nameless
 
     def _gradient_of(self, symbol: Expr) -> Expr:
         if symbol == self.forward.output.expr and not self._loss:
@@ -89,11 +89,15 @@ class Backward:
 
     def _add_up(self, symbol: Expr) -> None:
         """All that use this stage have had their turn, so its gradient is complete."""
-        written, filled, cancelled = zip(*self._arriving.get(symbol, [(S.Zero,) * 2 + (S.One,)]), strict=True)
+        written, filled, cancelled = zip(
+            *self._arriving.get(symbol, [(S.Zero,) * 2 + (S.One,)]), strict=True
+        )
         name = self._gradient_of(symbol)
         formula, used = self.forward.identities.shortest(Add(*filled))
         sides = (name, Summands(*written), Summands(*filled), formula)
-        self.chain.append(Equality(sides, Mul(*{f for each in cancelled for f in Mul.make_args(each)}), used))
+        self.chain.append(
+            Equality(sides, Mul(*{f for each in cancelled for f in Mul.make_args(each)}), used)
+        )
         self.simplified |= length(formula) < length(Add(*filled)) - 0.5
         self.simplified |= any(factor != 1 for factor in cancelled)
         if length(formula) > LONGEST:
@@ -114,12 +118,12 @@ class Backward:
                 continue
             for arg, part in zip(step.args, self._rules(step, arrived), strict=True):
                 if part is not None:
-                    part = part if isinstance(part, Symbolic) else self.symbols.constant(part)
+                    part = part if isinstance(part, Symbolic) else constant(self.symbols, part)
                     part = part if part.shape == arg.shape else unbroadcast(part, arg.shape)
                     gradients[arg] = gradients[arg] + part if arg in gradients else part
         return {source: part for source, part in parts.items() if part != 0}
 
-    def _rules(self, step: Step, g: Symbolic) -> list[Number]:
+    def _rules(self, step: Noted, g: Symbolic) -> list[Number]:
         op, params = step.op, step.params
         assert op is not None
         out, inputs = self.forward.at[step], [self.forward.at[arg] for arg in step.args]
@@ -129,25 +133,29 @@ class Backward:
 
         def rule(i: int) -> Number:  # it stays a function that has only a name
             def call(g: Number, out: Number, *inputs: Number) -> Number:
-                return op.pullback(g, out, inputs, params, [x if k == i else None for k, x in enumerate(wanted)])[i]
+                return op.pullback(
+                    g, out, inputs, params, [x if k == i else None for k, x in enumerate(wanted)]
+                )[i]
 
             value = call(g.value, out.value, *[x.value for x in inputs])
-            name = self.symbols.function(f"{op.name}_rule{i if len(inputs) > 1 else ''}", (op, repr(params)), call)
-            return None if value is None else applied(name, [g, out, *inputs], value, False)
+            name = self.symbols.function(
+                f"{op.name}_rule{i if len(inputs) > 1 else ''}", (op, repr(params)), call
+            )
+            return None if value is None else unknown(name, [g, out, *inputs], value, False)
 
         return [None if arg is None else rule(i) for i, arg in enumerate(wanted)]
 
     def _local_derivative(self, part: Expr, g: Expr) -> Number:
-        """If the part is g times a factor, or a sum of such: the factor, and what is around them."""
+        """If the part is g times a factor, or a sum of such: the factor, and what surrounds it."""
         for form in (part, self.symbols.short(part)):
             inside = list(_arrangements_of(form, g))
             if not inside:
                 return form.xreplace({g: S.One}), lambda x: x
             total = inside[0]
-            if isinstance(total, Total) and not any(_arrangements_of(total.args[0], g)):
-                if not (scale := form / total).has(g):
-                    factor = scale * total.args[0].xreplace({g: S.One})
-                    return factor, lambda x, total=total: Total(x, *total.args[1:])
+            plain_sum = isinstance(total, Summed) and not any(_arrangements_of(total.args[0], g))
+            if plain_sum and not (scale := form / total).has(g):
+                factor = scale * total.args[0].xreplace({g: S.One})
+                return factor, lambda x, total=total: Summed(x, *total.args[1:])
         return None
 
 

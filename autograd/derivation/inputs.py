@@ -12,7 +12,6 @@ from ..check.arguments import name_of, parameter_names, require_call
 from ..node import Node
 from ..operands import Number, as_operand, dtype_of, peek
 
-
 ENGINE = __name__.partition(".")[0]
 
 
@@ -80,9 +79,11 @@ class Signature:
         return {**around.globals, **around.nonlocals, **defaults}
 
     def call(self, values: Sequence[Number]) -> Any:
-        """f's result for these inputs. A copy of f sees them in place of the variables around it."""
+        """f's result for these inputs. A copy of f sees them for the variables around it."""
         f, count = self.function, len(self.arguments)
-        others = {x.name: value for x, value in zip(self.inputs[count:], values[count:], strict=True)}
+        others = {
+            x.name: value for x, value in zip(self.inputs[count:], values[count:], strict=True)
+        }
         if not others:
             return f(*values)
         assert isinstance(f, FunctionType)

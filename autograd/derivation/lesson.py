@@ -10,7 +10,8 @@ from .arrays import Holds, Reduced
 from .backward import Backward, Equality
 from .forward import Forward
 from .identities import Identity
-from .printing import INDICES, Plain, Typeset
+from .latex import Typeset
+from .printing import INDICES, Plain
 
 WIDTH = 92  # characters, past which each side of an equality gets a line of its own
 
@@ -65,6 +66,9 @@ class Lesson:
                 what = "" if familiar is None else "the softmax" if familiar.axes else "the sigmoid"
                 remark = f"{what}, which f does not form" if symbol in extra else what
                 yield (symbol, definition), [remark] * bool(remark)
+        for constant in self.symbols.arrays:
+            if any(x.has(constant) for x in forward.definitions.values()):
+                yield (), [constant, " comes from outside the arguments, and counts as a constant."]
         for step, outcome in forward.run.branches:
             truth = forward.at[step].expr
             if not isinstance(truth, Holds):
@@ -72,8 +76,11 @@ class Lesson:
             truth = Holds(truth.args[0], *[int(bool(s) == outcome) for s in truth.args[1:]])
             yield (), ["f branches, so this holds only where ", Condition(truth), "."]
         if forward.output.shape:
-            loss, g = self.symbols.loss, self.symbols.upstream(forward.output)
-            yield (g, self.symbols.derivative(loss, forward.output.expr)), ["what arrives from a loss ", loss]
+            loss, g = self.symbols.loss, self.symbols.upstream(forward.output.expr)
+            yield (
+                (g, self.symbols.derivative(loss, forward.output.expr)),
+                ["what arrives from a loss ", loss],
+            )
 
     def _entry(self, line: Equality) -> Entry:
         sides = list({self.plain(side): side for side in line.sides}.values())
@@ -100,7 +107,10 @@ class Lesson:
         return "".join(map(part, remark))
 
     def _is_long(self, sides: Sequence[Expr], remark: Remark) -> bool:
-        return sum(len(self.plain(x)) + 3 for x in sides) + len(self._remark(remark, self.plain)) > WIDTH
+        return (
+            sum(len(self.plain(x)) + 3 for x in sides) + len(self._remark(remark, self.plain))
+            > WIDTH
+        )
 
     def text(self) -> str:
         blocks = []
@@ -114,7 +124,9 @@ class Lesson:
                     continue
                 left, *others = map(self.plain, sides)
                 between = f"\n  {'':{width}} = " if self._is_long(sides, remark) else " = "
-                lines.append(f"{left:{width}} = {between.join(others)}" + f"   ({words})" * bool(words))
+                lines.append(
+                    f"{left:{width}} = {between.join(others)}" + f"   ({words})" * bool(words)
+                )
             blocks += ["\n  ".join([title, *lines])] * bool(lines)
         return "\n\n".join(blocks)
 

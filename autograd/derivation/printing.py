@@ -1,4 +1,4 @@
-"""Writes an expression as text or as LaTeX, in the order in which people write it."""
+"""Writes an expression as text, in the order in which people write it."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from sympy import Add, Expr, Mul
 
 from ..view import notation
 from .arrays import (
-    Applied,
     Chosen,
     Factors,
     Held,
@@ -18,12 +17,13 @@ from .arrays import (
     Positions,
     Reduced,
     Summands,
-    Total,
+    Summed,
+    Unknown,
     Where,
     operands,
 )
 from .rational import length
-from .symbolic import Symbols
+from .symbols import Symbols
 
 SUM, PRODUCT, PREFIX, POWER, ATOM = range(5)  # how tightly each binds; Σx is a prefix
 Written = tuple[str, int]
@@ -32,7 +32,6 @@ NAMES = {"Largest": "max", "Smallest": "min", "Greater": "max", "Lesser": "min"}
 RELATIONS = {"100": "<", "110": "<=", "001": ">", "011": ">=", "010": "==", "101": "!="}
 INDICES = "jiklmn"  # for the last axis, the one before it, ...
 SUBSCRIPTS = str.maketrans(INDICES, "ⱼᵢₖₗₘₙ")
-GREEK = "alpha beta gamma delta epsilon eta theta lambda mu nu rho sigma tau phi psi omega".split()
 
 
 class Plain:
@@ -61,7 +60,19 @@ class Plain:
             return self.product(x)
         if x.is_Pow:
             return self.power(x.base, x.exp)
-        for kind in (Reduced, MatrixProduct, Moved, Positions, Chosen, Holds, Where, Held, Applied, Summands, Factors):
+        for kind in (
+            Reduced,
+            MatrixProduct,
+            Moved,
+            Positions,
+            Chosen,
+            Holds,
+            Where,
+            Held,
+            Unknown,
+            Summands,
+            Factors,
+        ):
             if isinstance(x, kind):
                 return getattr(self, kind.__name__.lower())(x)  # type: ignore[no-any-return]
         return self.function(x)
@@ -144,7 +155,9 @@ class Plain:
 
     def number(self, x: float) -> str:
         """All its digits, so that 0.9999999 is not taken for 1; or else 8."""
-        return re.sub(r"e\+?(-?)0*", r"e\1", f"{x:.8g}" if len(repr(x)) > 17 else repr(x)).replace("inf", "∞")
+        return re.sub(r"e\+?(-?)0*", r"e\1", f"{x:.8g}" if len(repr(x)) > 17 else repr(x)).replace(
+            "inf", "∞"
+        )
 
     def derivative(self, top: str, bottom: str) -> Written:
         return f"∂{top}/∂{bottom}", POWER
@@ -174,13 +187,15 @@ class Plain:
 
     def reduced(self, x: Expr) -> Written:
         body, axes, _ = x.args
-        if isinstance(x, Total):
+        if isinstance(x, Summed):
             for chosen in Mul.make_args(body):
-                if isinstance(chosen, Chosen) and self.symbols.axes(chosen.args[1]) == set(map(int, axes)):
+                if isinstance(chosen, Chosen) and self.symbols.axes(chosen.args[1]) == set(
+                    map(int, axes)
+                ):
                     return f"{self(body / chosen, ATOM)}[{self(_unmoved(chosen.args[0]))}]", ATOM
-        name = "sum" if isinstance(x, Total) else NAMES.get(x.func.__name__, "mean")
+        name = "sum" if isinstance(x, Summed) else NAMES.get(x.func.__name__, "mean")
         head = self.style.function(name) + self.subscript(axes)
-        if isinstance(x, Total) and (body.is_Symbol or isinstance(body, sympy.exp | sympy.log)):
+        if isinstance(x, Summed) and (body.is_Symbol or isinstance(body, sympy.exp | sympy.log)):
             close = body.is_Symbol and len(body.name) == 1 and not self.has_rows
             return head + (self.gap if close else " ") + self(body), PREFIX
         return head + self.bracket(self(body)), ATOM
@@ -204,7 +219,13 @@ class Plain:
         if kept != sorted(kept):
             swapped = kept == [*sorted(kept)[:-2], -1, -2]
             order = str([sorted(kept).index(axis) for axis in kept])
-            text = self.transposed(text) if swapped else self.call("transpose", self(body), self.style.words(order))[0]
+            text = (
+                self.transposed(text)
+                if swapped
+                else self.call("transpose", self(body), self.style.words(order))[0]
+            )
+        if sources == [0, -2]:  # a column as a row
+            text = self.transposed(text)
         while sources and not sources[0]:
             del sources[0]
         if 0 in sources:
@@ -245,56 +266,15 @@ class Plain:
     def held(self, x: Expr) -> Written:
         return self.bound(x.args[0])
 
-    def applied(self, x: Expr) -> Written:
-        name, args = x.args[0], [self(arg) for arg in operands(x)]
-        if x.args[1] and (first := operands(x)[0]).is_Number and x.args[1][1]:
-            args[0] = self._matrix(first, x.args[1][1])
+    def unknown(self, x: Expr) -> Written:
+        name, (first, *_), args = x.args[0], operands(x), [self(arg) for arg in operands(x)]
+        for i, shape in enumerate(x.args[1][1:]):
+            if shape and operands(x)[i].is_Number:
+                args[i] = self._matrix(operands(x)[i], shape)
         detail = self.style.words(self.symbols.details.get(name, ""))
         if name.name == "index" and len(args) == 1:
             return (args[0] if first.is_Number else self(first, ATOM)) + detail, ATOM
         return self.call(name.name, *args, *filter(None, [detail]))
-
-
-class Typeset(Plain):
-    """LaTeX, as MathJax and KaTeX read it."""
-
-    style = notation.Latex()
-    minus, times, gap, pi = " - ", r" \cdot ", " ", r"{\pi}"
-
-    def symbol(self, x: Expr) -> Written:
-        if x.name.endswith("_hat") and len(x.name) == 5 and x.name[0].isalpha() and x.name.isascii():
-            return rf"\hat{{{x.name[0]}}}", ATOM
-        name = {"σ": "sigma", "μ": "mu", "eps": "epsilon"}.get(x.name[0] if x.name[0] in "σμ" else x.name, x.name)
-        if name in GREEK and (name not in self._taken or name == x.name):
-            number = re.sub(r"\D", "", x.name)
-            return f"{{\\{name}}}" + f"_{{{number}}}" * bool(number), ATOM
-        return super().symbol(x)
-
-    def number(self, x: float) -> str:
-        text = super().number(x).replace("∞", r"{\infty}")
-        return re.sub(r"e(-?\d+)", r"{\\times}10^{\1}", text).removeprefix(r"1{\times}")
-
-    @property
-    def _taken(self) -> set[str]:
-        return {symbol.name for symbol in self.symbols.order}
-
-    def derivative(self, top: str, bottom: str) -> Written:
-        return rf"\frac{{\partial {top}}}{{\partial {bottom}}}", POWER
-
-    def quotient(self, above: Sequence[Expr | str], below: Sequence[Expr | str]) -> Written:
-        return rf"\frac{{{self.joined(above)[0]}}}{{{self.joined(below)[0]}}}", POWER
-
-    def power(self, base: Expr, exponent: Expr) -> Written:
-        if exponent == sympy.S.Half:
-            return rf"\sqrt{{{self(base)}}}", POWER
-        above = f"{exponent.p}/{exponent.q}" if exponent.is_Rational and exponent.q > 1 else self(exponent)
-        return f"{{{self(base, ATOM)}}}^{{{above}}}", POWER
-
-    def subscript(self, axes: Sequence[int]) -> str:
-        return f"_{{{self.indices(axes)}}}" * self.has_rows
-
-    def matrixproduct(self, x: Expr) -> Written:
-        return super().matrixproduct(x)[0].replace(" @ ", r" \mathbin{@} "), PRODUCT
 
 
 def _exponent(x: Expr) -> int:

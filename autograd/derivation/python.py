@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import sympy
 from sympy import Expr, Mul
 
-from .arrays import Chosen, Holds, Total, operands
-from .printing import ATOM, NAMES, POWER, PRODUCT, SUM, Plain, Written
+from .arrays import Chosen, Holds, Summed, operands
 from .forward import Forward
 from .inputs import ENGINE
+from .printing import ATOM, NAMES, POWER, PRODUCT, SUM, Plain, Written
 
 SPELLINGS = str.maketrans({"σ": "sigma", "μ": "mu"})
 FUNCTIONS = {"Abs": "ag.abs", "sign": "np.sign", "Greater": "ag.maximum", "Lesser": "ag.minimum"}
@@ -44,17 +44,27 @@ class Python(Plain):
 
     def _log(self, x: Expr) -> Written | None:
         """The log of σ, of q or of their parts, without forming what may overflow or round to 0."""
-        chosen = [f for f in Mul.make_args(x.args[0]) if isinstance(f, Chosen)] if isinstance(x, Total) else []
-        if chosen and x.args[0] / chosen[0] in self.forward.familiar and not self.symbols.axes(chosen[0].args[1]) ^ set(map(int, x.args[1])):
-            return self.bound(Total(chosen[0] * sympy.log(x.args[0] / chosen[0]), *x.args[1:]))
-        for symbol, (u, formula, axes) in self.forward.familiar.items():
+        chosen = (
+            [f for f in Mul.make_args(x.args[0]) if isinstance(f, Chosen)]
+            if isinstance(x, Summed)
+            else []
+        )
+        if (
+            chosen
+            and x.args[0] / chosen[0] in self.forward.familiar
+            and not self.symbols.axes(chosen[0].args[1]) ^ set(map(int, x.args[1]))
+        ):
+            return self.bound(Summed(chosen[0] * sympy.log(x.args[0] / chosen[0]), *x.args[1:]))
+        for symbol, (u, _, axes) in self.forward.familiar.items():
             if x == symbol:
                 return self.familiar("log_softmax" if axes else "log_sigmoid", u, axes)
             if x == 1 - symbol and not axes:
                 return self.familiar("log_sigmoid", -u)
             meaning = self.forward.unfolded(x, u.free_symbols)
-            if axes and isinstance(meaning, Total) and meaning.args[:2] == (sympy.exp(u), axes):
-                kept = ["keepdims=True"] * (len(self.symbols.shape(meaning)) == len(self.symbols.shape(u)))
+            if axes and isinstance(meaning, Summed) and meaning.args[:2] == (sympy.exp(u), axes):
+                kept = ["keepdims=True"] * (
+                    len(self.symbols.shape(meaning)) == len(self.symbols.shape(u))
+                )
                 if kept or self.symbols.drops_axes(meaning):
                     return self.familiar("logsumexp", u, axes, *kept)
             if not axes and meaning - 1 in (sympy.exp(u), sympy.exp(-u)):
@@ -89,9 +99,11 @@ class Python(Plain):
         return f"{self(base, ATOM)} ** {self(exponent, ATOM)}", POWER
 
     def reduced(self, x: Expr) -> Written:
-        name = "sum" if isinstance(x, Total) else NAMES.get(x.func.__name__, "mean")
+        name = "sum" if isinstance(x, Summed) else NAMES.get(x.func.__name__, "mean")
         body, axes, _ = x.args
-        options = [f"axis={axis_option(axes)}"] + ["keepdims=True"] * (not self.symbols.drops_axes(x))
+        options = [f"axis={axis_option(axes)}"] + ["keepdims=True"] * (
+            not self.symbols.drops_axes(x)
+        )
         return self.call(f"ag.{name}", self(body), *options * bool(self.symbols.shape(x)))
 
     def shaped(self, x: Expr, shape: Sequence[Expr], level: int = SUM) -> str:
@@ -141,7 +153,7 @@ class Python(Plain):
     def where(self, x: Expr) -> Written:
         return self.call("ag.where", self.condition(x.args[0]), *map(self, x.args[1:]))
 
-    def applied(self, x: Expr) -> Written:
+    def unknown(self, x: Expr) -> Written:
         name, function = x.args[0].name, self.symbols.functions[x.args[0]]
         public = getattr(sys.modules[ENGINE], name, None) is function
         args = map(self.shaped, operands(x), x.args[1][1:]) if x.args[1] else map(self, operands(x))

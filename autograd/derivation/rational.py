@@ -1,4 +1,4 @@
-"""Writes a ratio of polynomials as briefly as it can. Anything else in it is an unknown of its own."""
+"""Writes a ratio of polynomials briefly. Any function in it counts as an unknown of its own."""
 
 import math
 from collections import Counter
@@ -35,8 +35,10 @@ def as_power(x: Expr) -> list[tuple[Expr, int]]:
     """x as a product of whole powers: exp(-2z) is exp(z)⁻², and p^(γ - 1) is p^γ p⁻¹."""
     if isinstance(x, sympy.exp):
         k, rest = x.exp.as_content_primitive()
-        k, rest = (-k, -rest) if rest.could_extract_minus_sign() else (k, rest)
-        return [(sympy.exp(rest / k.q), k.p)] if k.q == 1 else [(x ** sympy.sign(k), sympy.sign(k))]
+        if k.q > 1 or k > 8:  # exp(x / 2) and exp(100 x) are unknowns of their own
+            k, rest = sympy.S.One, x.exp
+        sign = -1 if rest.could_extract_minus_sign() else 1
+        return [(sympy.exp(sign * rest), sign * k.p)]
     if not x.is_Pow:
         return [(x, 1)]
     number, rest = x.exp.as_coeff_Add()
@@ -72,7 +74,7 @@ class Ratio(NamedTuple):
             above = below = ring.one
             for base, k in powers:
                 a, b = convert(base)[:: 1 if k >= 0 else -1]
-                if len(a) * len(b) > 1 and abs(k) > 8:
+                if abs(k) > (8 if len(a) * len(b) > 1 else 64):
                     raise OverflowError
                 above, below = _bounded(above * a ** abs(int(k)), below * b ** abs(int(k)))
             return above, below
@@ -83,7 +85,10 @@ class Ratio(NamedTuple):
             if any(chosen):  # 0² is 0 and 1² is 1
                 squares = [g * g - g for g, flag in zip(ring.gens, chosen, strict=True) if flag]
                 above, below = above.rem(squares), below.rem(squares)
-            return cls(*above.cancel(below), unknowns) if below else None
+            if not below:
+                return None
+            above, below = above.cancel(below)
+            return cls(above, below, unknowns)
         except OverflowError:
             return None
 
@@ -123,9 +128,16 @@ def product(*parts: Expr) -> Expr:
                 number, factor = number * (-1) ** k, (-base) ** k
         powers.append(factor)
     for i, factor in enumerate(powers):  # 1 + 0.2 x, and not (5 + x) / 5
-        if factor.is_Add and (c := factor.as_coeff_Add()[0]).is_Integer and c > 1 and number.q % c == 0:
+        if (
+            factor.is_Add
+            and (c := factor.as_coeff_Add()[0]).is_Integer
+            and c > 1
+            and number.q % c == 0
+        ):
             number, powers[i] = number * c, factor / c
-    differences = [x for x in powers if x.is_Add and any(t.could_extract_minus_sign() for t in x.args)]
+    differences = [
+        x for x in powers if x.is_Add and any(t.could_extract_minus_sign() for t in x.args)
+    ]
     free = [x for x in differences if not x.as_coeff_Add()[0] or len(powers) == 1]
     if number < 0 and free:
         number, powers[powers.index(free[0])] = -number, -free[0]

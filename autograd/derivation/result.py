@@ -12,13 +12,13 @@ from sympy import Expr
 from ..mode import mode
 from ..node import is_tracked
 from ..operands import Number, as_operand, peek, quiet
-from .arrays import Applied
+from .arrays import Unknown
 from .backward import Backward
 from .forward import Forward
 from .inputs import Signature
 from .lesson import Lesson
 from .sizes import Sizes
-from .source import IMPORTS, FromFormulas, Source, from_chain_rule, labels_in, stands_alone
+from .source import IMPORTS, FromFormulas, OpSource, from_chain_rule, labels_in, stands_alone
 from .steps import Run, TooLarge
 from .verification import Verification
 
@@ -56,13 +56,18 @@ def _forward(readings: Sequence[Signature], wanted: Sequence[int]) -> Forward:
         except Exception as error:  # f may need the number itself, as math.sqrt(d) does
             if isinstance(error, TooLarge) or (signature is readings[-1] and not runs):
                 raise
-        if runs and not runs[-1][0].branches:
+        if runs and not runs[-1][0].surprises:
             break
-    example, signature = min(runs, key=lambda pair: len(pair[0].branches))
+    example, signature = min(runs, key=lambda pair: pair[0].surprises)
+    again = Run(signature, example.values, wanted)
+    if not np.array_equal(again.output.value, example.output.value, equal_nan=True):
+        raise ValueError(
+            "derive: f gives another result each time. Pass its random numbers as arguments"
+        )
     if np.isnan(example.output.value).all():
         raise ValueError("derive: f gives NaN for this example, so nothing could be checked")
     forward = Forward(Sizes(signature, example, wanted, free=True))
-    unknown = [x for each in forward.definitions.values() for x in each.atoms(Applied) if x.args[1]]
+    unknown = [x for each in forward.definitions.values() for x in each.atoms(Unknown) if x.args[1]]
     if unknown and forward.sizes.small:  # such an op's options, or its rule, may hold a size
         forward = Forward(Sizes(signature, example, wanted, free=False))
     if forward.run.work > MAX_WORK:
@@ -85,11 +90,10 @@ class Derivation:
     def __init__(self, forward: Forward, wanted: Sequence[int], many: bool) -> None:
         self._forward, self._signature = forward, forward.sizes.signature
         self._gradients = {i: Backward(forward, forward.run.inputs[i]) for i in wanted}
-        if not Verification(forward, FromFormulas(forward, self._gradients).source, wanted).agrees():
-            raise ValueError(
-                "derive: the formula does not have f's gradient in exact arithmetic. Does f draw "
-                "random numbers, or change something from one call to the next?"
-            )
+        if not Verification(
+            forward, FromFormulas(forward, self._gradients).source, wanted
+        ).agrees():
+            raise ValueError("derive: found no formula that passes the check in exact arithmetic")
         gradients = [self._gradients[i] for i in wanted]
         lesson = Lesson(forward, gradients)
         self.text, self.latex = lesson.text(), lesson.latex()
@@ -135,12 +139,14 @@ class Derivation:
 
     @cached_property
     @quiet
-    def _source(self) -> Source:
+    def _source(self) -> OpSource:
         forward, inputs = self._forward, self._differentiable
         if stands_alone(forward):
             forward.symbols.start_clock()
             known = self._gradients
-            gradients = {i: known.get(i) or Backward(forward, forward.run.inputs[i]) for i in inputs}
+            gradients = {
+                i: known.get(i) or Backward(forward, forward.run.inputs[i]) for i in inputs
+            }
             source = FromFormulas(forward, gradients).source
             trial = Verification(forward, source, inputs)
             if source.public and trial.agrees() and trial.is_as_robust():
@@ -158,20 +164,27 @@ class Derivation:
         signature = self._signature
         derived, fits = self._source.run()
         general, _ = from_chain_rule(signature, self._differentiable).run()
-        around = [x.name for x in signature.inputs if not x.argument and x.name in self._source.needs]
+        around = [
+            x.name for x in signature.inputs if not x.argument and x.name in self._source.needs
+        ]
 
         def op(*args: Number) -> Number:
             if len(args) != derived.arity:
-                raise TypeError(f"{derived.name}: got {len(args)} inputs, but takes {derived.arity}")
+                raise TypeError(
+                    f"{derived.name}: got {len(args)} inputs, but takes {derived.arity}"
+                )
             operands = [as_operand(x, derived.name) for x in args]
             now = signature.surroundings() if around else {}
             if around and (mode.tracer or any(is_tracked(now[name]) for name in around)):
                 return general(*operands)  # for `jit` to see what f reads, f has to run
             keywords = {name: peek(as_operand(now[name], name))[()] for name in around}
             keywords = {name: x if np.ndim(x) else x.item() for name, x in keywords.items()}
-            return derived(*operands, **keywords) if fits(*operands, **keywords) else general(*operands)
+            return (
+                derived(*operands, **keywords)
+                if fits(*operands, **keywords)
+                else general(*operands)
+            )
 
         op.__name__ = op.__qualname__ = derived.name
         op.__signature__ = signature.python()  # type: ignore[attr-defined]
         return op
-

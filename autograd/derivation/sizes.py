@@ -14,7 +14,7 @@ import sympy
 
 from ..operands import Number, shape_of
 from .inputs import Signature
-from .steps import Run, Step
+from .steps import Noted, Run
 
 Place = tuple[int, int]  # an input, and one of its axes
 MAX_TRIALS = 64  # for each set of axes that have one length in the example
@@ -91,7 +91,9 @@ class Sizes:
         """Whether f works entry by entry, and reads no size."""
         shape = self._primes[:3]
         values = [
-            np.resize(x.value, shape) if not x.fixed and (x.argument or np.ndim(x.value)) else x.value
+            np.resize(x.value, shape)
+            if not x.fixed and (x.argument or np.ndim(x.value))
+            else x.value
             for x in self.signature.inputs
         ]
         try:
@@ -103,7 +105,14 @@ class Sizes:
             for a, b in list(zip(run.steps, self.run.steps, strict=True))[len(values) :]
         )
 
-    def in_every_run(self, step: Step) -> list[Step]:
+    def name(self, k: int) -> str | None:
+        """f's own variable for the k-th free size, if it has one."""
+        for name in self.run.whole_numbers:
+            if [run.whole_numbers.get(name) for run in self.runs] == [n[k] for n in self.lengths]:
+                return name
+        return None
+
+    def in_every_run(self, step: Noted) -> list[Noted]:
         return [run.steps[step.number] for run in self.runs]
 
     def fit(self, values: Sequence[float], sizes: Sequence[sympy.Expr]) -> tuple[float, Any] | None:

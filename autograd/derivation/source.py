@@ -10,17 +10,16 @@ import sympy
 from sympy import Add, Expr, Mul, Pow
 
 from ..op import Op
-from .arrays import ARRANGING, Applied, Chosen, Held, Largest, Lengths, Smallest, entrywise
+from .arrays import ARRANGING, Chosen, Held, Largest, Lengths, Smallest, Unknown, entrywise
 from .backward import Backward
 from .forward import Forward
-from .inputs import Signature
+from .inputs import ENGINE, Signature
 from .python import Python
-from .inputs import ENGINE
 
 IMPORTS = "import numpy as np\nfrom glassgrad import autograd as ag\n\n\n"
 
 
-class Source(NamedTuple):
+class OpSource(NamedTuple):
     name: str  # of the variable that it leaves the op in
     text: str
     needs: dict[str, Any]  # the variables that it takes for granted
@@ -59,7 +58,7 @@ def stands_alone(forward: Forward) -> bool:
     return only_shifts and not forward.run.branches and forward.run.escaped <= forward.one_hot
 
 
-def from_chain_rule(signature: Signature, differentiable: Iterable[int]) -> Source:
+def from_chain_rule(signature: Signature, differentiable: Iterable[int]) -> OpSource:
     """The source of an op that runs f itself, and so is right for whatever f does."""
     names, chosen = [x.name for x in signature.arguments], list(differentiable)
     g, out, f = (_free(name, names) for name in ("g", "out", signature.name))
@@ -71,7 +70,7 @@ def from_chain_rule(signature: Signature, differentiable: Iterable[int]) -> Sour
     }
     start = f"# {f} is your function. Each rule runs the chain rule through it.\n"
     text = _assembled(signature, f"{start}def forward({inputs}):\n    return {vjp}[0]", rules)
-    return Source(f"{signature.name}_op", text, {f: signature.function})
+    return OpSource(f"{signature.name}_op", text, {f: signature.function})
 
 
 def _free(name: str, taken: list[str]) -> str:
@@ -92,12 +91,14 @@ class FromFormulas:
         self.forward, self.symbols, self.python = forward, forward.symbols, Python(forward)
         signature = forward.sizes.signature
         everything = [*forward.definitions.values()]
-        everything += [x for each in gradients.values() for x in (each.formula, *each.long.values())]
+        everything += [
+            x for each in gradients.values() for x in (each.formula, *each.long.values())
+        ]
         used = set().union(*[x.free_symbols for x in everything])
         pairs = zip(forward.inputs, signature.inputs, strict=True)
         self.given = {s: x for s, x in pairs if x.argument or s in used}
         self.any_shape = (
-            not any(x.has(*ARRANGING) or x.atoms(Applied) - _entrywise(x) for x in everything)
+            not any(x.has(*ARRANGING) or x.atoms(Unknown) - _entrywise(x) for x in everything)
             and used.isdisjoint(self.symbols.sizes.values())
             and forward.sizes.ignores_shapes()
         )
@@ -107,7 +108,7 @@ class FromFormulas:
         self.parameters = ", ".join(map(self._parameter, self.given))
         conditions = list(self._conditions())
         rules = {i: self._rule(forward.inputs[i], each) for i, each in gradients.items()}
-        self.source = Source(
+        self.source = OpSource(
             f"{signature.name}_op",
             _assembled(signature, self._forward(conditions), rules),
             needs | self.python.hidden,
@@ -153,8 +154,15 @@ class FromFormulas:
                 if x.argument or self.symbols.shape(s)
             ]
             test = " and ".join(conditions)
-            test = test if len(test) < 80 else "\n        " + "\n        and ".join(conditions) + "\n    "
-            guard = [f"if not ({test}):", f'    raise ValueError("derived for {", ".join(wanted)}")']
+            test = (
+                test
+                if len(test) < 80
+                else "\n        " + "\n        and ".join(conditions) + "\n    "
+            )
+            guard = [
+                f"if not ({test}):",
+                f'    raise ValueError("derived for {", ".join(wanted)}")',
+            ]
         python.mentioned.clear()
         checks = [
             f'ag.require(({y} >= 0) & ({y} < {python(n)}), {y}, "label {{}} is out of range")'
@@ -168,7 +176,7 @@ class FromFormulas:
 
     def _rule(self, x: Expr, backward: Backward) -> str:
         python, output, symbols = self.python, self.forward.output, self.symbols
-        g, shape = symbols.upstream(output), symbols.lengths(output.shape)
+        g, shape = symbols.upstream(output.expr), symbols.lengths(output.shape)
         formula = backward.formula if output.shape else g * backward.formula
         python.mentioned.clear()
         result = self._shaped(formula, symbols.shape(x))
@@ -179,7 +187,10 @@ class FromFormulas:
             symbols.shapes[given] = shape
             axes = {axis: place for place, axis in enumerate(output.layout, -output.ndim)}
             sources = [axes.get(axis, 0) for axis in range(-len(symbols.shape(g)), 0)]
-            moves, known = [f"{python(g)} = {python(symbols.moved(given, sources))}"], set()
+            moves, known = (
+                [f"{python(g)} = {python.shaped(symbols.moved(given, sources), symbols.shape(g))}"],
+                set(),
+            )
         start, lines = self._assignments(formula, backward.long, known)
         head = f"{python(g)}, {python(output.expr) if known else '_'}, {self.parameters}"
         return _function(f"{self.given[x].name}_rule({head})", [*start, *moves, *lines], result)
@@ -216,7 +227,7 @@ class FromFormulas:
 
 
 def _entrywise(x: Expr) -> set[Expr]:
-    return set(filter(entrywise, x.atoms(Applied)))
+    return set(filter(entrywise, x.atoms(Unknown)))
 
 
 def _function(head: str, lines: list[str], result: str) -> str:

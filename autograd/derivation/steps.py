@@ -11,7 +11,7 @@ import math
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class TooLarge(ValueError):
     """The function is past one of `derive`'s limits."""
 
 
-class Step(ArrayMethods[Any]):
+class Noted(ArrayMethods[Any]):
     """An input, a constant, or an op on earlier steps; with its value in this run."""
 
     _rank = 30  # above a node's
@@ -41,7 +41,7 @@ class Step(ArrayMethods[Any]):
         run: Run,
         value: Number,
         op: Op | None = None,
-        args: Sequence[Step] = (),
+        args: Sequence[Noted] = (),
         params: Params | None = None,
     ) -> None:
         self.run, self.value, self.op = run, value, op
@@ -49,6 +49,8 @@ class Step(ArrayMethods[Any]):
         self.name: str | None = None
         self.of_a_node = False  # whose numbers may change, and so are never a literal
         self.from_array: bool = any(x.from_array for x in args) if op else bool(self.shape)
+        self.tracked: bool = op is not None and bool(op.rules) and any(x.tracked for x in args)
+        self.users: list[Noted] = []  # among the steps that the result needs
         self.number = len(run.steps)
         run.steps.append(self)
         if self.number >= MAX_STEPS:
@@ -62,14 +64,14 @@ class Step(ArrayMethods[Any]):
     def dtype(self) -> np.dtype[Any]:
         return dtype_of(self.value)
 
-    def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Step:
+    def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Noted:
         self.run.read_names()
         args = [self.run.step_for(x) for x in operands]
         value = op(*[x.value for x in args], **params)  # which raises what f would raise
         simpler = spelt_out(op, args, params, shape_of(value))
-        return Step(self.run, value, op, args, params) if simpler is None else simpler
+        return Noted(self.run, value, op, args, params) if simpler is None else simpler
 
-    def detach(self) -> Step:
+    def detach(self) -> Noted:
         return logic.constant(self)  # type: ignore[no-any-return]
 
     data = property(detach)
@@ -86,22 +88,20 @@ class Step(ArrayMethods[Any]):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         """Labels may index an array of the user's own, as in np.eye(C)[y]."""
-        if self.dtype.kind == "f" and self not in self.run.undifferentiated:
-            self._leaves_the_graph()
+        if self.tracked:
+            raise TypeError(
+                "derive: f turns a quantity into a plain number or array, and its gradient cannot "
+                "follow. Use ag.exp or np.exp for math.exp, and ag.stack for np.array"
+            )
         self.run.escaped.add(self)
         return np.array(self.value, dtype)
+
+    def __float__(self) -> float:
+        return float(self.__array__())
 
     def item(self) -> Number:
         self.run.escaped.add(self)
         return np.asarray(self.value).item()
-
-    def _leaves_the_graph(self) -> NoReturn:
-        raise TypeError(
-            "derive: f turns a quantity into a plain number or array, and a formula cannot follow "
-            "it there. Use the ag.* or np.* functions in place of math's, and ag.stack for np.array"
-        )
-
-    __float__ = _leaves_the_graph
 
 
 class Run:
@@ -110,15 +110,16 @@ class Run:
     @quiet
     def __init__(self, signature: Signature, values: Sequence[Number], wanted: Sequence[int]):
         self.values = values
-        self.steps: list[Step] = []
-        self.branches: list[tuple[Step, bool]] = []  # what each `if` asked, and its answer
-        self.escaped: set[Step] = set()  # steps whose numbers went on in plain code
+        self.steps: list[Noted] = []
+        self.branches: list[tuple[Noted, bool]] = []  # what each `if` asked, and its answer
+        self.escaped: set[Noted] = set()  # steps whose numbers went on in plain code
         self.whole_numbers: dict[str, int] = {}  # f's variables that may hold a size
-        self._constants: dict[int, tuple[Any, Step]] = {}
+        self._constants: dict[int, tuple[Any, Noted]] = {}
         self._frames: dict[Any, None] = {}
 
-        self.inputs = [Step(self, value) for value in values]
-        self.undifferentiated = {x for i, x in enumerate(self.inputs) if i not in wanted}
+        self.inputs = [Noted(self, value) for value in values]
+        for i in wanted:
+            self.inputs[i].tracked = True
         pairs = list(zip(self.inputs, signature.inputs, strict=True))
         for step, given in pairs:
             step.name = given.name
@@ -127,7 +128,7 @@ class Run:
         self._name_variables()
         self._frames.clear()
 
-    def _result(self, result: Any) -> Step:
+    def _result(self, result: Any) -> Noted:
         try:
             if isinstance(result, tuple):
                 raise TypeError
@@ -136,16 +137,16 @@ class Run:
             raise TypeError(
                 f"derive: f must return one number or one array, got {type(result).__name__}"
             ) from None
-        return step if step.op else identity(step)  # type: ignore[no-any-return]
+        return step if step.op else identity(step)
 
-    def step_for(self, x: Number) -> Step:
-        if isinstance(x, Step):
+    def step_for(self, x: Number) -> Noted:
+        if isinstance(x, Noted):
             return x
         if not shape_of(x) and not isinstance(x, Node):
-            return Step(self, x)
+            return Noted(self, x)
         known = self._constants.get(id(x))
         if known is None or not np.array_equal(known[1].value, data_of(x), equal_nan=True):
-            step = Step(self, np.array(data_of(x)))
+            step = Noted(self, np.array(data_of(x)))
             step.name = x.label if isinstance(x, Node) else None
             step.of_a_node = isinstance(x, Node)
             known = self._constants[id(x)] = x, step
@@ -175,9 +176,25 @@ class Run:
                     self._name(x, name)
 
     def _name(self, x: Any, name: str) -> None:
-        step = x if isinstance(x, Step) else self._constants.get(id(x), (None, None))[1]
+        step = x if isinstance(x, Noted) else self._constants.get(id(x), (None, None))[1]
         if step is not None and step.name is None and name.isidentifier() and name[0] != "_":
             step.name = name
+
+    def needed(self) -> list[Noted]:
+        """The steps behind the result and the branches, in order. Each learns of its `users`."""
+        needed = {self.output, *(step for step, _ in self.branches)}
+        for step in self.steps:
+            step.users = []
+        for step in reversed(self.steps):
+            for arg in step.args if step in needed else ():
+                needed.add(arg)
+                arg.users.append(step)
+        return [step for step in self.steps if step in needed]
+
+    @property
+    def surprises(self) -> int:
+        """How often f looked at numbers, which a formula cannot do."""
+        return len(self.branches) + len(self.escaped)
 
     @property
     def outline(self) -> list[Any]:

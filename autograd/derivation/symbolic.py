@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-import keyword
-import math
 from collections.abc import Callable, Sequence
-from fractions import Fraction
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,32 +14,31 @@ from ..frontend.operators import ArrayMethods
 from ..op import Op
 from ..operands import Number, Params, Shape, dtype_of, shape_of
 from ..ops import elementwise as ew, indexing, logic, matmul, reductions, shapes
-from .algebra import Algebra
 from .arrays import (
-    Applied,
     Chosen,
     Greater,
     Held,
     Holds,
     Largest,
-    Lengths,
     Lesser,
     MatrixProduct,
     Moved,
     Positions,
     Smallest,
-    Total,
+    Summed,
+    Unknown,
     Where,
 )
+from .symbols import Symbols
 
 Layout = tuple[int, ...]  # for each axis of an array, the axis of its expression; 0 for none
 
 
 def _equal(a: Expr, b: Expr) -> Expr:
     for label, classes in ((a, b), (b, a)):
-        if isinstance(classes.args[0] if isinstance(classes, Moved) else classes, Positions):
-            if not label.has(Positions):
-                return Chosen(label, classes)
+        counts = classes.args[0] if isinstance(classes, Moved) else classes
+        if isinstance(counts, Positions) and not label.has(Positions):
+            return Chosen(label, classes)
     return _holds(a - b, 0, 1, 0)
 
 
@@ -92,100 +87,7 @@ OF_TRUTHS: dict[Op, Callable[..., Expr]] = {  # a truth is 0 or 1
     logic.equal: lambda a, b: a * b + (1 - a) * (1 - b),
     logic.not_equal: lambda a, b: a + b - 2 * a * b,
 }
-REDUCTIONS = {reductions.sum_op: Total, reductions.max_op: Largest, reductions.min_op: Smallest}
-
-
-class Symbols(Algebra):
-    """The symbols of one derivation, and what those that are not quantities stand for."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.order: dict[Expr, int] = {}
-        self.sizes: dict[int, Expr] = {}  # the symbol for each length that may change
-        self.numbers: dict[Expr, float] = {}  # those with many digits, which algebra leaves whole
-        self.arrays: dict[Expr, Number] = {}  # constants that are no number or size
-        self.functions: dict[Expr, Callable[..., Number]] = {}  # what each `Applied` calls
-        self.details: dict[Expr, str] = {}  # and its options, as text
-        self.derivatives: dict[Expr, tuple[Expr, Expr]] = {}
-        self.gradients: set[Expr] = set()  # the derivatives of the loss
-        self.settings: set[Expr] = set()  # f's defaults, and the numbers around it
-        self.g: Expr | None = None
-        self.reserved: set[str] = set()  # the names of f's variables
-        self._calls: dict[tuple[Any, str], Expr] = {}
-
-    def new(self, *names: str, theirs: str | None = None, shape: Lengths = (), **facts: bool) -> Expr:
-        """A symbol with the user's own name for it; or else the first of `names` that is free."""
-        taken = {symbol.name for symbol in self.order} | {"ag", "np", *keyword.kwlist}
-        if theirs is None:
-            taken |= self.reserved | {name[0] for name in ("σsigma", "μmu") if name[1:] in self.reserved}
-        first = theirs or names[0]
-        numbered = (f"{first}{'_' * first[-1].isdigit()}{k}" for k in itertools.count(2))
-        choices = itertools.chain([theirs] if theirs else names, numbered)
-        symbol = sympy.Symbol(next(name for name in choices if name not in taken), **facts)
-        self.shapes[symbol], self.order[symbol] = shape, len(self.order)
-        return symbol
-
-    @cached_property
-    def loss(self) -> Expr:
-        """What f's result goes into, if that is an array."""
-        return self.new("L", "E")
-
-    def upstream(self, output: Symbolic) -> Expr:
-        """The gradient that arrives at f's result."""
-        if self.g is None:
-            self.g = self.new("g", "dout", shape=self.shape(output.expr))
-        return self.g
-
-    def derivative(self, top: Expr, bottom: Expr, shape: Lengths | None = None) -> Expr:
-        """∂top/∂bottom, which has the shape of `bottom` if `top` is one number."""
-        symbol = sympy.Symbol(f"∂{top}/∂{bottom}")
-        self.derivatives[symbol] = top, bottom
-        if shape is None:
-            self.gradients.add(symbol)
-        self.shapes[symbol] = self.shape(bottom) if shape is None else shape
-        return symbol
-
-    def is_gradient(self, x: Expr) -> bool:
-        return bool(x == self.g or x in self.gradients)
-
-    def age(self, x: Expr) -> int:
-        """How late the newest of its symbols was defined. A gradient is the latest of all."""
-        return max((self.order.get(s, len(self.order)) for s in x.free_symbols), default=0)
-
-    def lengths(self, shape: Shape) -> Lengths:
-        return tuple(self.sizes.get(n, S(n)) for n in shape)
-
-    def number(self, x: float) -> Expr:
-        near = Fraction(x).limit_denominator(1000) if abs(x) < 1e6 else None
-        if near is not None and math.isclose(near, x, rel_tol=4e-16):
-            return sympy.Rational(near.numerator, near.denominator)
-        for k in (0, -1, 1, 2) if 0.01 < abs(x) < 100 else ():  # √2, √(2 / π), 2π and the like
-            square = Fraction(x * x / math.pi**k).limit_denominator(8)
-            if math.isclose(square * math.pi**k, x * x, rel_tol=1e-15):
-                return int(math.copysign(1, x)) * sympy.sqrt(S(square) * sympy.pi**k)
-        symbol = sympy.Symbol(repr(abs(float(x))))
-        self.numbers[symbol] = abs(float(x))
-        return -symbol if x < 0 else symbol
-
-    def function(self, name: str, key: Any, call: Callable[..., Number]) -> Expr:
-        if (key, name) not in self._calls:
-            self._calls[key, name] = sympy.Dummy(name)
-            self.functions[self._calls[key, name]] = call
-        return self._calls[key, name]
-
-    def constant(self, value: Number) -> Symbolic:
-        """Plain numbers: one number, perhaps repeated; 0, 1, 2, ...; or an array with a name."""
-        x = np.asarray(value)
-        if x.size and (x == x.flat[0]).all():
-            return Symbolic(self, self.number(float(x.flat[0])), value)
-        if x.dtype.kind in "iu" and x.ndim == 1 and np.array_equal(x, range(x.size)):
-            return Symbolic(self, Positions(*self.lengths(x.shape)), value)
-        return self.array(value)
-
-    def array(self, value: Number, name: str | None = None) -> Symbolic:
-        symbol = self.new("c", theirs=name, shape=self.lengths(shape_of(value)))
-        self.arrays[symbol] = value
-        return Symbolic(self, symbol, value)
+REDUCTIONS = {reductions.sum_op: Summed, reductions.max_op: Largest, reductions.min_op: Smallest}
 
 
 class Symbolic(ArrayMethods[Any]):
@@ -223,11 +125,13 @@ class Symbolic(ArrayMethods[Any]):
         sources = {place: axis for place, axis in pairs if axis}
         if layout is not None and all(place == axis for place, axis in sources.items()):
             return self.expr
-        return self.symbols.moved(self.expr, [sources.get(p, 0) for p in range(min(places, default=0), 0)])
+        return self.symbols.moved(
+            self.expr, [sources.get(p, 0) for p in range(min(places, default=0), 0)]
+        )
 
-    def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Symbolic:
+    def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
         symbols = self.symbols
-        args = [x if isinstance(x, Symbolic) else symbols.constant(x) for x in operands]
+        args = [x if isinstance(x, Symbolic) else constant(symbols, x) for x in operands]
         args = [x._as_truth() for x in args]
         value, x = op(*[x.value for x in args], **params), args[0]
         shape = shape_of(value)
@@ -237,22 +141,28 @@ class Symbolic(ArrayMethods[Any]):
         if (formula := (truths and OF_TRUTHS.get(op)) or ENTRYWISE.get(op)) is not None:
             layout = _common_layout(args, len(shape))
             return Symbolic(symbols, formula(*[x.laid_out(layout) for x in args]), value, layout)
-        if op is shapes.broadcast_op or (op is ew.cast and _loses_nothing(x.dtype, dtype_of(value))):
+        if op is shapes.broadcast_op or (
+            op is ew.cast and _loses_nothing(x.dtype, dtype_of(value))
+        ):
             return Symbolic(symbols, x.expr, value, (0,) * (len(shape) - x.ndim) + x.layout)
         if op is shapes.transpose_op:
             return Symbolic(symbols, x.expr, value, tuple(x.layout[a] for a in params["axes"]))
         if _only_moves_ones(op, x.shape, shape, params):
             axes = iter(axis for axis, n in zip(x.layout, x.shape, strict=True) if n != 1)
-            return Symbolic(symbols, x.expr, value, tuple(0 if n == 1 else next(axes) for n in shape))
+            return Symbolic(
+                symbols, x.expr, value, tuple(0 if n == 1 else next(axes) for n in shape)
+            )
         if op in REDUCTIONS:
             return x._reduced(REDUCTIONS[op], value, **params)
         if op is matmul.matmul:
-            return _matrix_product(*args, value)
+            return _matrix_product(x, args[1], value)
         if op.elementwise and op.kind in ("derived", "fused"):
-            return op.evaluate(args, params)  # type: ignore[no-any-return]
-        name = symbols.function(op.name, (op, repr(params)), partial(op, **params) if params else op)
+            return op.evaluate(args, params)
+        name = symbols.function(
+            op.name, (op, repr(params)), partial(op, **params) if params else op
+        )
         symbols.details[name] = _options(params)
-        return applied(name, args, value, op.elementwise)
+        return unknown(name, args, value, op.elementwise)
 
     def _as_truth(self) -> Symbolic:
         """A mask as a condition, so that what it leaves out is kept apart from the rest."""
@@ -263,22 +173,48 @@ class Symbolic(ArrayMethods[Any]):
     def _reduced(self, kind: Any, value: Number, axis: Shape, keepdims: bool) -> Symbolic:
         sizes = self.symbols.lengths(self.shape)
         lengths = {self.layout[a] or 1 + a: sizes[a] for a in axis}  # no expression has axis 1
-        layout = [0 if a in axis else own for a, own in enumerate(self.layout) if keepdims or a not in axis]
-        return Symbolic(self.symbols, self.symbols.reduced(kind, self.expr, lengths), value, tuple(layout))
+        layout = [
+            0 if a in axis else own
+            for a, own in enumerate(self.layout)
+            if keepdims or a not in axis
+        ]
+        return Symbolic(
+            self.symbols, self.symbols.reduced(kind, self.expr, lengths), value, tuple(layout)
+        )
 
 
-def applied(name: Expr, args: Sequence[Symbolic], value: Number, entrywise: bool) -> Symbolic:
+def constant(symbols: Symbols, value: Number) -> Symbolic:
+    """Plain numbers: one number, perhaps repeated; 0, 1, 2, ...; or an array with a name."""
+    x = np.asarray(value)
+    if x.size and (x == x.flat[0]).all():
+        return Symbolic(symbols, symbols.number(float(x.flat[0])), value)
+    if x.dtype.kind in "iu" and x.ndim == 1 and np.array_equal(x, range(x.size)):
+        return Symbolic(symbols, Positions(*symbols.lengths(x.shape)), value)
+    return named_constant(symbols, value)
+
+
+def named_constant(symbols: Symbols, value: Number, name: str | None = None) -> Symbolic:
+    symbol = symbols.new("c", theirs=name, shape=symbols.lengths(shape_of(value)))
+    symbols.arrays[symbol] = value
+    return Symbolic(symbols, symbol, value)
+
+
+def unknown(name: Expr, args: Sequence[Symbolic], value: Number, entrywise: bool) -> Symbolic:
     """A function that algebra knows only by name."""
     symbols = args[0].symbols
     if entrywise:
         layout = _common_layout(args, len(shape_of(value)))
-        return Symbolic(symbols, Applied(name, (), *[x.laid_out(layout) for x in args]), value, layout)
+        return Symbolic(
+            symbols, Unknown(name, (), *[x.laid_out(layout) for x in args]), value, layout
+        )
     all_shapes = [symbols.lengths(shape_of(x)) for x in (value, *args)]
-    return Symbolic(symbols, Applied(name, Tuple(*all_shapes), *[x.laid_out() for x in args]), value)
+    return Symbolic(
+        symbols, Unknown(name, Tuple(*all_shapes), *[x.laid_out() for x in args]), value
+    )
 
 
 def _common_layout(args: Sequence[Symbolic], ndim: int) -> Layout:
-    """That of the operand with the most axes, or else the newest, and for its other axes whatever does not clash."""
+    """That of the operand with the most axes, or else of the newest; the others must fit in."""
     layout = [0] * ndim
     for x in sorted(args, key=lambda x: (-np.count_nonzero(x.layout), -x.symbols.age(x.expr))):
         for place, axis in enumerate(x.layout, -x.ndim):
@@ -302,13 +238,15 @@ def _only_moves_ones(op: Op, before: Shape, after: Shape, params: Params) -> boo
     return [n for n in before if n != 1] == [n for n in after if n != 1]
 
 
-def _matrix_product(a: Symbolic, b: Symbolic, value: Number) -> Symbolic:
+def _matrix_product(a: Symbolic, b: Symbolic, value: Number) -> Number:
     if a.ndim == b.ndim == 1:
-        return (a * b).sum()  # type: ignore[no-any-return]
-    if a.ndim == b.ndim == 2 and a.shape[0] == 1 and len(a.symbols.shape(a.expr)) < 2 and b.shape[1] > 1:
-        return (b.T @ a[0])[None]  # type: ignore[no-any-return]  # a vector, as a row
-    if a.ndim == b.ndim == 2 and b.shape[1] == 1 and len(a.symbols.shape(b.expr)) < 2 and a.shape[0] > 1:
-        return (a @ b[:, 0])[:, None]  # type: ignore[no-any-return]
+        return (a * b).sum()
+    if a.ndim == b.ndim == 2:  # a rule makes a row or a column of a vector, and we write Xᵀ g
+        row, column = (len(a.symbols.shape(x.expr)) < 2 for x in (a, b))
+        if row and a.shape[0] == 1 < b.shape[1]:
+            return (b.T @ a[0])[None]
+        if column and b.shape[1] == 1 < a.shape[0]:
+            return (a @ b[:, 0])[:, None]
     sizes = [Tuple(*a.symbols.lengths(x.shape)) for x in (a, b)]
     return Symbolic(a.symbols, MatrixProduct(a.laid_out(), b.laid_out(), *sizes), value)
 

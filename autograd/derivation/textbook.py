@@ -5,19 +5,23 @@ Nothing here is a derivative: those come from the rules of the ops that are left
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import composed
 from ..fused import options
+from ..fused.attention_ops import attention_op
+from ..fused.gate_ops import gelu_op, gelu_tanh_op, silu_op
 from ..fused.log_softmax_ops import log_softmax_op, logsumexp_op
+from ..fused.norm_ops import batch_norm_op, layer_norm_op, rms_norm_op
 from ..fused.sigmoid_ops import log_sigmoid_op, sigmoid_op, softplus_op
 from ..fused.softmax_ops import softmax_op
 from ..losses.targets import reduce
 from ..op import Op
 from ..operands import Number, Params, Shape
-from ..ops import indexing, matmul, reductions, shapes
+from ..ops import indexing, matmul, reductions, shapes, special
 from ..ops.elementwise import exp, log, sqrt
 from ..ops.logic import equal
 from ..ops.standardize import standardize_op
@@ -52,12 +56,43 @@ def _soft(z: Number, t: Number, count: Number = None, **given: Any) -> Number:
     return reduce(-(t * log(q)).sum(-1), given["reduction"], count)
 
 
+def _normalised(
+    x: Number,
+    weight: Number = 1,
+    bias: Number = 0,
+    *,
+    axis: Shape,
+    eps: float,
+    centre: bool = True,
+    **_: bool,
+) -> Number:
+    d = x - _mean(x, axis) if centre else x
+    return d / sqrt(_mean(d**2, axis) + eps) * weight + bias
+
+
+def _attention(
+    q: Number, k: Number, v: Number, allowed: Number = None, bias: Number = None, *, scale: float
+) -> Number:
+    if allowed is not None or bias is not None:  # a row may be all masked, which no formula covers
+        return None
+    return softmax_op(q @ k.mT * scale, axis=-1) @ v
+
+
 DEFINITIONS: dict[Op, Callable[..., Number]] = {
     reductions.mean_op: _mean,
     reductions.var_op: _variance,
     reductions.std_op: lambda x, **given: sqrt(_variance(x, **given)),
     reductions.norm_op: lambda x, axis, keepdims: sqrt((x * x).sum(axis, keepdims)),
-    standardize_op: lambda x, axis, eps, **_: (x - _mean(x, axis)) / sqrt(_variance(x, axis) + eps),
+    standardize_op: _normalised,
+    layer_norm_op: _normalised,
+    batch_norm_op: _normalised,
+    rms_norm_op: partial(_normalised, centre=False),
+    attention_op: _attention,
+    silu_op: lambda x: x * sigmoid_op(x),
+    gelu_op: lambda x: composed.gelu(x, stable=False),
+    gelu_tanh_op: lambda x: composed.gelu(x, "tanh", stable=False),
+    special.expit: sigmoid_op,
+    special.logaddexp: lambda a, b: b + softplus_op(a - b),
     matmul.linear: lambda x, weight, bias: x @ weight.T + bias,
     indexing.pick: _entry,
     sigmoid_op: lambda z: 1 / (1 + exp(-z)),
@@ -104,7 +139,8 @@ def _indexed(x: Number, key: Sequence[Any], arrays: Sequence[Number], shape: Sha
     if x.ndim == len(arrays) == len(key) == 2:  # q[range(N), y]
         for axis in (1, 0):
             rows, label, count = chosen[1 - axis], chosen[axis], x.shape[1 - axis]
-            in_order = not rows.op and rows not in {*x.run.inputs} and np.array_equal(rows.value, range(count))
-            if in_order and label.shape == (count,):
-                return _entry(x, label[:, None], axis).reshape(shape)
+            given = rows.op is not None or rows in {*x.run.inputs}
+            in_order = not given and np.array_equal(rows.value.ravel(), range(count))
+            if in_order and label.shape == rows.shape:
+                return _entry(x, label.reshape(count, 1), axis).reshape(shape)
     return None

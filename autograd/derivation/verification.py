@@ -11,7 +11,7 @@ from ..mode import no_grad
 from ..operands import Number
 from ..tensor import Tensor
 from .forward import Forward
-from .source import Source
+from .source import OpSource
 
 AGREEMENT = 1e-11  # both sides are exact, but f's own constants, such as 1 / N, were rounded
 
@@ -19,7 +19,7 @@ AGREEMENT = 1e-11  # both sides are exact, but f's own constants, such as 1 / N,
 class Verification:
     """`inputs` are the positions of the arguments for which the op has a rule."""
 
-    def __init__(self, forward: Forward, source: Source, inputs: Sequence[int]) -> None:
+    def __init__(self, forward: Forward, source: OpSource, inputs: Sequence[int]) -> None:
         signature, values, (op, _) = forward.sizes.signature, forward.run.values, source.run()
         count = len(signature.arguments)
         self.example = [values[i] * 1.0 for i in inputs]
