@@ -140,6 +140,7 @@ del globals()["tensor"]  # the module, so that PyTorch's `tensor(...)` is answer
 if TYPE_CHECKING:
     from .check import compare, diagnose, exact, gradcheck, grade, stress, sweep
     from .compiler import jit
+    from .derivation import derive
     from .rewriting import fuse
     from .view import draw, explain, explore, keep_names, plot_layers
 
@@ -167,10 +168,10 @@ __all__ = [
     "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "as_operand", "at", "attention",
     "avg_pool2d", "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits",
     "broadcast_to", "clip", "compare", "composed", "concatenate", "conv1d", "conv2d", "copy", "cos",
-    "cosh", "cross_entropy", "cumprod", "cumsum", "custom_op", "diag", "diagnose", "diagonal",
-    "diff", "dot", "draw", "einsum", "erf", "erfc", "exact", "exp", "expit", "explain", "explore",
-    "expm1", "flip", "from_jax", "from_torch", "fuse", "fused", "gammaln", "gelu", "grad",
-    "gradcheck", "grade", "group", "hessian", "hvp", "hypot", "is_grad_enabled", "isclose",
+    "cosh", "cross_entropy", "cumprod", "cumsum", "custom_op", "derive", "diag", "diagnose",
+    "diagonal", "diff", "dot", "draw", "einsum", "erf", "erfc", "exact", "exp", "expit", "explain",
+    "explore", "expm1", "flip", "from_jax", "from_torch", "fuse", "fused", "gammaln", "gelu",
+    "grad", "gradcheck", "grade", "group", "hessian", "hvp", "hypot", "is_grad_enabled", "isclose",
     "jacobian", "jit", "jvp", "keep_names", "l1_loss", "layer_norm", "linalg", "linear", "log",
     "log1p", "log_sigmoid", "log_softmax", "logaddexp", "logsumexp", "lookup", "matmul", "max",
     "max_pool2d", "maximum", "mean", "min", "minimum", "mse_loss", "multi_margin_loss", "nll_loss",

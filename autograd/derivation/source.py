@@ -97,9 +97,13 @@ class FromFormulas:
         used = set().union(*[x.free_symbols for x in everything])
         pairs = zip(forward.inputs, signature.inputs, strict=True)
         self.given = {s: x for s, x in pairs if x.argument or s in used}
+        behind = {forward.output.expr}  # in x - x, nothing is left to give the result its shape
+        for symbol, definition in reversed(forward.definitions.items()):
+            behind |= definition.free_symbols if symbol in behind else set()
         self.any_shape = (
             not any(x.has(*ARRANGING) or x.atoms(Unknown) - _entrywise(x) for x in everything)
             and used.isdisjoint(self.symbols.sizes.values())
+            and behind.issuperset(s for s, x in self.given.items() if x.argument and not x.fixed)
             and forward.sizes.ignores_shapes()
         )
 

@@ -14,6 +14,7 @@ from ..frontend.operators import ArrayMethods
 from ..op import Op
 from ..operands import Number, Params, Shape, dtype_of, shape_of
 from ..ops import elementwise as ew, indexing, logic, matmul, reductions, shapes
+from ..view.terms import PLAINLY
 from .arrays import (
     Chosen,
     Greater,
@@ -152,6 +153,8 @@ class Symbolic(ArrayMethods[Any]):
             return Symbolic(
                 symbols, x.expr, value, tuple(0 if n == 1 else next(axes) for n in shape)
             )
+        if op in PLAINLY:
+            return PLAINLY[op](*args)
         if op in REDUCTIONS:
             return x._reduced(REDUCTIONS[op], value, **params)
         if op is matmul.matmul:

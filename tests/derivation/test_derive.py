@@ -222,6 +222,10 @@ def test_other_shapes_than_the_examples():
     with pytest.raises(ValueError, match=re.escape("derived for z of shape (N,), t of shape (N,)")):
         pasted(derived("soft_targets"))(Z, T)
 
+    assert_same_function(
+        ag.derive(lambda x, w: x - x + w, z, z).op, lambda x, w: x - x + w, (Z, T[0])
+    )
+
     def shared_out(x):
         return x * x / np.size(x)
 
