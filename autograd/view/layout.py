@@ -27,7 +27,7 @@ def render(jobs: Sequence[tuple[str, str]]) -> list[bytes]:
     """Lay out and render each (DOT source, format)."""
     if find_spec("pygraphviz") is None:  # asked here, since Pyodide cannot start a process
         raise ImportError(
-            "pictures need pygraphviz, which is not installed: pip install pygraphviz. Where it "
+            "drawing needs pygraphviz, which is not installed: pip install pygraphviz. Where it "
             f"has no wheel (Windows on Arm, free-threaded Python, Pyodide), {WITHOUT_IT}"
         )
     try:
