@@ -1,6 +1,11 @@
 """`python -m nn.demo`: train a digit classifier, then look inside its loss."""
 
 import argparse
+import io
+import os
+import sys
+from html import escape
+from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 
@@ -27,8 +32,8 @@ REPORT = Template("""\
   footer { margin-top: 2rem; font-size: 0.85rem }
 </style>
 <h1>A digit classifier, seen through</h1>
-<p>A 64-32-10 network with a softmax output, trained on $trained handwritten digits by a compiled
-step. On $held_out others, its <strong>test accuracy is $accuracy</strong>.</p>
+<p>A 64-32-10 network with a softmax output, trained on $trained handwritten digits.
+On $held_out others, its <strong>test accuracy is $accuracy</strong>.</p>
 <h2>Fused against composed</h2>
 <p>The cross-entropy of the network's logits for $batch_size of the test images, computed both ways.
 A ULP is one step in a float's last digit.</p>
@@ -37,11 +42,21 @@ A ULP is one step in a float's last digit.</p>
 <p>Fused, the loss is one node, whose gradient is the softmax probabilities minus the one-hot
 labels, over the batch size. Composed, the chain rule finds it through each primitive in turn.</p>
 <figure>$graphs</figure>
+<h2>Where that gradient comes from</h2>
+<p>The engine derives it from the textbook's formula for one image, with logits z and label y. A
+symbol is a whole array, and 1(y, j) is 1 for the true class and 0 for the others.</p>
+<figure><pre>$derivation</pre></figure>
 <footer><p>Data: scikit-learn's copy of the test set of the UCI data set <a
 href="https://archive.ics.uci.edu/ml/datasets/Optical+Recognition+of+Handwritten+Digits">Optical
 Recognition of Handwritten Digits</a>, created by E. Alpaydin (1998).</p></footer>
 </html>
 """)
+
+
+def textbook_loss(z: ag.Tensor, y: int) -> ag.Tensor:
+    e = ag.exp(z)
+    q = e / e.sum()
+    return -ag.log(q[y])
 
 
 def main(report: Path) -> None:
@@ -60,7 +75,8 @@ def main(report: Path) -> None:
     loss = nn.CrossEntropyLoss()
     optimizer = nn.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
     x, y = images[train], labels[train]
-    nn.fit(model, x, y, loss, optimizer, epochs=30, batch_size=BATCH_SIZE, jit=True)
+    jit = find_spec("llvmlite") is not None  # a few platforms have none
+    nn.fit(model, x, y, loss, optimizer, epochs=30, batch_size=BATCH_SIZE, jit=jit)
 
     logits = model(images[test]).data
     accuracy = f"{np.mean(logits.argmax(axis=1) == labels[test]):.1%}"
@@ -70,12 +86,17 @@ def main(report: Path) -> None:
     comparison = ag.compare(ag.fused.cross_entropy, ag.composed.cross_entropy, z, y)
     print(comparison)
 
+    try:
+        graphs = comparison.draw().svg
+    except ImportError as error:  # and a few have no pygraphviz
+        graphs = f"<p>Not drawn: {escape(str(error))}</p>"
     page = REPORT.substitute(
         trained=f"{len(train):,}",
         held_out=HELD_OUT,
         accuracy=accuracy,
         batch_size=BATCH_SIZE,
-        graphs=comparison.draw().svg,
+        graphs=graphs,
+        derivation=escape(ag.derive(textbook_loss, z[0], y[0]).text),
         comparison=comparison._repr_html_(),
     )
     report.write_text(page, encoding="utf-8")
@@ -87,4 +108,9 @@ if __name__ == "__main__":
     parser.add_argument(
         "report", nargs="?", type=Path, default="glassgrad-report.html", help="where to write it"
     )
-    main(parser.parse_args().report)
+    report = parser.parse_args().report
+    if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):
+        parser.error(f"cannot write {report}: name a file in a folder that exists and is writable")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding may lack µ
+        sys.stdout.reconfigure(errors="replace")
+    main(report)

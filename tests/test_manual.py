@@ -50,7 +50,7 @@ def test_notebook_is_stored_with_outputs_and_runs(path, tmp_path):
 
 
 def test_each_exercise_starts_wrong_and_its_folded_answer_is_right():
-    cells = nbformat.read(ROOT / "notebooks" / "6-backward-by-hand.ipynb", as_version=4).cells
+    cells = nbformat.read(ROOT / "notebooks" / "7-backward-by-hand.ipynb", as_version=4).cells
     names, checks, solved = {}, [], 0
     for cell in cells:
         if cell.cell_type == "code":

@@ -73,7 +73,10 @@ class Identities:
 
     def is_sigmoid(self, sigma: Expr, formula: Expr, u: Expr, meanings: dict[Expr, Expr]) -> None:
         """`meanings` has the other symbols in terms of u. Some, as 1 + exp(u), σ can replace."""
-        self._is_familiar(sigma, formula, (1 - sigma, self.algebra.short(1 - formula)))
+        (below,) = (
+            power.base for power in Mul.make_args(formula) if power.is_Pow and power.base.is_Add
+        )
+        self._is_familiar(sigma, formula, (1 - sigma, (below - formula * below) / below))
         for symbol, meaning in meanings.items():
             if symbol != sigma and meaning.free_symbols == u.free_symbols:
                 new = self.algebra.short(substituted(meaning, sympy.exp(u), sigma / (1 - sigma)))

@@ -51,6 +51,12 @@ class Typeset(Plain):
         )
         return f"{{{self(base, ATOM)}}}^{{{above}}}", POWER
 
+    def words(self, text: str) -> str:
+        return r" \times " if text == " × " else super().words(text)
+
+    def sigma(self, axes: Sequence[int]) -> str:
+        return rf"{{\textstyle\sum{self.subscript(axes)}}}"  # the braces keep the rest at full size
+
     def subscript(self, axes: Sequence[int]) -> str:
         return f"_{{{self.indices(axes)}}}" * self.has_rows
 

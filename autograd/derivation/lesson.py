@@ -64,7 +64,9 @@ class Lesson:
             if symbol in forward.stages or symbol in extra:
                 familiar = forward.familiar.get(symbol)
                 what = "" if familiar is None else "the softmax" if familiar.axes else "the sigmoid"
-                remark = f"{what}, which f does not form" if symbol in extra else what
+                remark = (
+                    f"{what or 'a quotient'}, which f does not form" if symbol in extra else what
+                )
                 yield (symbol, definition), [remark] * bool(remark)
         for constant in self.symbols.arrays:
             if any(x.has(constant) for x in forward.definitions.values()):
@@ -100,7 +102,7 @@ class Lesson:
             if isinstance(x, Condition):
                 return write.condition(x.holds)
             if not isinstance(x, Identity):
-                return write.style.words(x) if isinstance(x, str) else write(x)
+                return write.words(x) if isinstance(x, str) else write(x)
             equation = " = ".join(map(write, x.reason or x[:2]))
             return equation + write.style.words(" at the label" * bool(x.only))
 

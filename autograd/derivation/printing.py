@@ -143,6 +143,12 @@ class Plain:
         top = self.bracket(top) if over < PRODUCT or over == PREFIX else top
         return f"{top} / {self.bracket(bottom) if under < PREFIX else bottom}", PRODUCT
 
+    def words(self, text: str) -> str:
+        return self.style.words(text)
+
+    def sigma(self, axes: Sequence[int]) -> str:
+        return "Σ" + self.subscript(axes)
+
     def bracket(self, text: str) -> str:
         return self.style.bracket(text)
 
@@ -193,8 +199,8 @@ class Plain:
                     map(int, axes)
                 ):
                     return f"{self(body / chosen, ATOM)}[{self(_unmoved(chosen.args[0]))}]", ATOM
-        name = "sum" if isinstance(x, Summed) else NAMES.get(x.func.__name__, "mean")
-        head = self.style.function(name) + self.subscript(axes)
+        name = self.style.function(NAMES.get(x.func.__name__, "mean")) + self.subscript(axes)
+        head = self.sigma(axes) if isinstance(x, Summed) else name
         if isinstance(x, Summed) and (body.is_Symbol or isinstance(body, sympy.exp | sympy.log)):
             close = body.is_Symbol and len(body.name) == 1 and not self.has_rows
             return head + (self.gap if close else " ") + self(body), PREFIX

@@ -154,7 +154,7 @@ def test_the_whole_derivation_of_the_binary_loss():
         "  p = 1 / (1 + exp(−z))   (the sigmoid)\n"
         "  L = −t·log(p) − (1 − t)·log(1 − p)\n\n"
         "Local derivatives\n"
-        "  ∂p/∂z = p·exp(−z) / (1 + exp(−z)) = p·(1 − p)   (using 1 − p = 1 / (1 + exp(z)))\n\n"
+        "  ∂p/∂z = p·exp(−z) / (1 + exp(−z)) = p·(1 − p)   (using 1 − p = exp(−z) / (1 + exp(−z)))\n\n"
         "Chain rule\n"
         "  ∂L/∂p = (1 − t) / (1 − p) − t / p = (p − t) / (p·(1 − p))\n"
         "  ∂L/∂z = ∂L/∂p·∂p/∂z = ((p − t) / (p·(1 − p)))·(p·(1 − p)) = p − t   "
