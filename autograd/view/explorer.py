@@ -4,6 +4,7 @@ import html
 import json
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -23,7 +24,7 @@ from .folding import Choice, check_depth
 from .formulas import Equation
 from .graph import as_node, as_nodes, graphs_of
 from .numerals import brief, number
-from .picture import Direction, titles_for
+from .picture import Direction, Picture, picture_of, titles_for
 
 SCRIPTS = (
     "numbers",
@@ -37,14 +38,22 @@ SCRIPTS = (
     "controls",
 )
 STILL_ROWS = 30
+STILL_NODES = 5000  # a larger graph has the table alone, since its picture would keep one waiting
+
+# The picture is for where the page cannot run. JupyterLab shows it as an image, in the output after
+# the page's; other notebooks put the SVG into their own document, of which it is not the root.
+HIDES_NEXT = ".jp-OutputArea-child:has(.glassgrad-pictured)+.jp-OutputArea-child{display:none}"
+HIDES_ITSELF = ".ag-still:not(:root){display:none}"
 
 
 class Explorer:
     """One self-contained web page, `.html`. It shows itself in a notebook."""
 
-    def __init__(self, page: str, title: str, height: int, still: str) -> None:
+    def __init__(
+        self, page: str, title: str, height: int, table: str, picture: Picture | None
+    ) -> None:
         self.html = page
-        self._title, self._height, self._still = title, height, still
+        self._title, self._height, self._table, self._picture = title, height, table, picture
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page to a .html file, and return the path."""
@@ -54,13 +63,27 @@ class Explorer:
         path.write_text(self.html, encoding="utf-8")
         return path
 
-    def _repr_html_(self) -> str:
+    def _ipython_display_(self) -> None:
+        still = None
+        with suppress(ImportError, TimeoutError, RuntimeError):  # the page needs no Graphviz
+            still = self._picture and self._picture._repr_mimebundle_()
+        style = f'<style class="glassgrad-pictured">{HIDES_NEXT}</style>' if still else ""
+        markup.publish({"text/html": self._repr_html_(style), "text/plain": repr(self)})
+        if still:
+            data, metadata = still
+            svg = data["image/svg+xml"].replace(
+                'class="ag-picture"', 'class="ag-picture ag-still"', 1
+            )
+            data["image/svg+xml"] = svg.replace("<style>", f"<style>{HIDES_ITSELF}", 1)
+            markup.publish(data, metadata)
+
+    def _repr_html_(self, style: str = "") -> str:
         # A frame keeps the notebook's styles, keys and LaTeX out of the page.
         frame = (
             f'<iframe srcdoc="{html.escape(self.html)}" title="{html.escape(self._title)}" '
             f'sandbox="allow-scripts" style="width:100%;height:{self._height}px;border:0"></iframe>'
         )
-        return markup.unless_sanitised(frame, self._still)
+        return markup.unless_sanitised(frame + style, self._table)
 
     def __repr__(self) -> str:
         return f"<Explorer of {self._title}: .save('graph.html') writes it>"
@@ -112,7 +135,12 @@ def explore(
         # As a script, which unlike JSON has NaN. No </script> can be inside.
         data=json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
     )
-    return Explorer(page, title, int(height), "".join(map(_still, flows, names)))
+    picture = None
+    if sum(map(len, graphs)) <= STILL_NODES:
+        one_page = Choice(graphs, None, fold, (), None)
+        scenes = [one_page.scene(graph, None) for graph in graphs]
+        picture = picture_of(scenes, names, "backward", {}, direction, one_page=True)
+    return Explorer(page, title, int(height), "".join(map(_table, flows, names)), picture)
 
 
 @quiet
@@ -162,7 +190,7 @@ def _partners(first: Flow, other: Flow) -> list[int | None]:
     ]
 
 
-def _still(flow: Flow, title: str) -> str:
+def _table(flow: Flow, title: str) -> str:
     """The explorer's last step as a table, for where scripts do not run."""
     graph = flow.graph
     shown = [i for i in range(len(graph)) if graph.tracked(i) or i == graph.last]

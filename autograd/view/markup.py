@@ -1,11 +1,13 @@
 """HTML for notebooks that is still readable once it has been sanitised.
 
 JupyterLab's export keeps div, span, table, tr, td, b and code, and their classes. It drops every
-style, and prints any other tag as its source.
+style, and prints any other tag as its source. So a picture has to be an output of its own.
 """
 
 from collections.abc import Sequence
 from html import escape
+from importlib import import_module
+from typing import Any
 
 # No colour is set, so the page's own theme, light or dark, shows through.
 _CELL = "padding:.2em .7em;border:0;border-bottom:1px solid #8884;background:none;color:inherit"
@@ -35,3 +37,8 @@ def unless_sanitised(rich: str, plain: str = "") -> str:
         f'<div class="lm-Widget lm-mod-hidden" style="display:block!important">{rich}{hide}</div>'
         f'<div class="glassgrad-still tex2jax_ignore mathjax_ignore">{plain}</div>'
     )
+
+
+def publish(data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
+    """Add one output to the cell that is running. Only IPython leads here."""
+    import_module("IPython.display").display(data, metadata=metadata, raw=True)

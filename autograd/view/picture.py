@@ -127,11 +127,21 @@ def draw(
     graphs = graphs_of(roots, as_nodes(wrt, "wrt"))
     choice = Choice(graphs, budget, fold, unfold, mark)
     scenes = [choice.scene(graph, depth) for graph in graphs]
-    panels = [
-        _panel(scene, title, show, grades or {}) for scene, title in zip(scenes, names, strict=True)
-    ]
-    summary = " and ".join(f"{len(graph):,}" for graph in graphs) + " nodes"
-    return Picture(dot.write(panels, direction, one_page=budget is None), summary)
+    return picture_of(scenes, names, show, grades or {}, direction, one_page=budget is None)
+
+
+def picture_of(
+    scenes: Sequence[Scene],
+    titles: Sequence[str],
+    show: str,
+    grades: Mapping[Node, str],
+    direction: Direction | None,
+    one_page: bool,
+) -> Picture:
+    """The scenes side by side."""
+    panels = [_panel(s, title, show, grades) for s, title in zip(scenes, titles, strict=True)]
+    summary = " and ".join(f"{len(scene.graph):,}" for scene in scenes) + " nodes"
+    return Picture(dot.write(panels, direction, one_page=one_page), summary)
 
 
 def titles_for(roots: Sequence[Node], titles: str | Sequence[str] | None, name: str) -> list[str]:

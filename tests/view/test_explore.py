@@ -374,22 +374,56 @@ def test_outlines_show_in_the_dark_and_text_grows_on_a_projector(show):
     assert paper.evaluate("shape => getComputedStyle(shape).fill") == "rgb(23, 27, 34)"
 
 
+def outputs_of(monkeypatch, *shown):
+    """What IPython would store in a notebook."""
+    from nbformat import v4
+
+    outputs = []
+
+    def display(data, metadata, raw):
+        outputs.append(v4.new_output("display_data", data, metadata=metadata or {}))
+
+    monkeypatch.setattr("IPython.display.display", display)
+    for x in shown:
+        if hasattr(x, "_ipython_display_"):
+            x._ipython_display_()
+        else:
+            display({"text/html": x._repr_html_()}, None, True)
+    return outputs
+
+
 @pytest.mark.parametrize("sanitise", [True, False])
-def test_an_exported_notebook_shows_no_source(show, sanitise):
+def test_an_exported_notebook_shows_no_source(show, sanitise, monkeypatch):
     nbconvert = pytest.importorskip("nbconvert")
     from nbformat import v4
 
     x = Value(3.0, label="x")
     shown = [ag.explore(x * x), ag.gradcheck(ag.sin, 1.0), ag.sweep(ag.exp, [0.0, 1.0])]
-    outputs = [v4.new_output("display_data", {"text/html": s._repr_html_()}) for s in shown]
-    notebook = v4.new_notebook(cells=[v4.new_code_cell("pass", outputs=outputs)])
-    exported, _ = nbconvert.HTMLExporter(sanitize_html=sanitise).from_notebook_node(notebook)
+    cell = v4.new_code_cell("pass", outputs=outputs_of(monkeypatch, *shown))
+    exporter = nbconvert.HTMLExporter(sanitize_html=sanitise)
+    exported, _ = exporter.from_notebook_node(v4.new_notebook(cells=[cell]))
     page = show(re.sub(r"<script.*?</script>", "", exported, flags=re.S))  # MathJax's and the like
     text = page.inner_text("body")
     assert "<" not in text
     assert shown[1].verdict.replace("`", "") in text
     assert ("x input 3 6" in " ".join(text.split())) == sanitise
     assert page.locator("iframe").is_visible() != sanitise
+    still = page.locator(".jp-RenderedSVG img")
+    assert still.is_visible() == sanitise
+    assert still.evaluate("image => image.naturalWidth") > 100
+
+
+def test_the_still_hides_where_the_explorer_runs_and_needs_no_graphviz(show, monkeypatch):
+    x = Value(3.0, label="x")
+    frame, still = (output.data for output in outputs_of(monkeypatch, ag.explore(x * x)))
+    page = show(frame["text/html"] + still["image/svg+xml"])
+    assert page.locator("iframe").is_visible()
+    assert not page.locator("svg.ag-still").is_visible()
+
+    monkeypatch.setattr("autograd.view.layout.find_spec", lambda _: None)
+    (alone,) = outputs_of(monkeypatch, ag.explore(x * x))
+    assert "<iframe" in alone.data["text/html"]
+    assert "jp-OutputArea-child" not in alone.data["text/html"]  # it would hide the user's next
 
 
 def test_nodes_with_one_name_are_told_apart_and_both_are_found(show):
