@@ -14,6 +14,7 @@ The derivation
     backward    the chain rule, from one definition to the next
     lesson      lays it out, with `printing` and `latex`
     source      writes the op, with `python`
+    operation   chooses between that and f itself, with an eye on f's `surroundings`
     result      puts these together, after a `verification`
 """
 

@@ -173,6 +173,14 @@ class Space:
         in_place = all(axis in (0, place) for place, axis in enumerate(sources, -len(sources)))
         if in_place and len(self.shape(x)) <= len(sources):
             return x
+        swap = [*range(-len(sources), -2), -1, -2]
+        if (
+            isinstance(x, MatrixProduct)
+            and sources == swap
+            and all(len(s) == len(swap) for s in x.args[2:])
+        ):
+            b, a = (self.moved(factor, swap) for factor in x.args[:2])  # (AB)ᵀ = Bᵀ Aᵀ
+            return MatrixProduct(a, b, *[Tuple(*[s[axis] for axis in swap]) for s in x.args[:1:-1]])
         if operands(x) and entrywise(x):
             return with_operands(x, [self.moved(arg, sources) for arg in operands(x)])
         return Moved(x, Tuple(*sources))

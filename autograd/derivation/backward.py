@@ -12,7 +12,7 @@ from .arrays import Factors, Summands, Summed, Unknown, entrywise, operands
 from .forward import Forward
 from .identities import MAX_FORMULAS, Identity
 from .rational import length, product
-from .steps import Noted
+from .steps import RunStep
 from .symbolic import Symbolic, constant, unknown
 
 LONGEST = 36  # a longer gradient is passed on by its name
@@ -29,7 +29,7 @@ class Equality(NamedTuple):
 class Backward:
     """The gradient with respect to one input: `formula`, and the steps that lead to it."""
 
-    def __init__(self, forward: Forward, wanted: Noted) -> None:
+    def __init__(self, forward: Forward, wanted: RunStep) -> None:
         self.forward, self.symbols = forward, forward.symbols
         self.factors: list[Equality] = []
         self.chain: list[Equality] = []
@@ -123,7 +123,7 @@ class Backward:
                     gradients[arg] = gradients[arg] + part if arg in gradients else part
         return {source: part for source, part in parts.items() if part != 0}
 
-    def _rules(self, step: Noted, g: Symbolic) -> list[Number]:
+    def _rules(self, step: RunStep, g: Symbolic) -> list[Number]:
         op, params = step.op, step.params
         assert op is not None
         out, inputs = self.forward.at[step], [self.forward.at[arg] for arg in step.args]

@@ -4,12 +4,12 @@ import numpy as np
 
 from ..operands import Number
 from .sizes import Sizes
-from .steps import Noted
+from .steps import RunStep
 from .symbolic import Symbolic, constant, named_constant
 from .symbols import Symbols
 
 
-def explained(step: Noted, sizes: Sizes, symbols: Symbols) -> Symbolic:
+def explained(step: RunStep, sizes: Sizes, symbols: Symbols) -> Symbolic:
     """What gives its numbers in every run: a literal, a function of sizes, or 0, 1, 2, ..."""
     arrays = [np.asarray(x.value) for x in sizes.in_every_run(step)]
     if not step.of_a_node and all(x.size and (x == x.flat[0]).all() for x in arrays):
@@ -21,7 +21,7 @@ def explained(step: Noted, sizes: Sizes, symbols: Symbols) -> Symbolic:
     return named_constant(symbols, step.value, step.name)
 
 
-def labels_behind(step: Noted, sizes: Sizes) -> Noted | None:
+def labels_behind(step: RunStep, sizes: Sizes) -> RunStep | None:
     """The input whose one-hot form this is in every run, as `np.eye(C)[y]` is."""
     for source in sizes.run.inputs:
         if step.shape and source in sizes.run.escaped:

@@ -7,7 +7,7 @@ from sympy import Expr
 
 from ..ops import elementwise as ew, reductions
 from .arrays import Summed, Where
-from .steps import Noted
+from .steps import RunStep
 from .symbolic import Symbolic
 
 
@@ -23,7 +23,7 @@ class Familiar(NamedTuple):
         return "q" if self.axes else "σ"
 
 
-def suggested_by(step: Noted, at: dict[Noted, Symbolic]) -> Familiar | None:
+def suggested_by(step: RunStep, at: dict[RunStep, Symbolic]) -> Familiar | None:
     if step.op is ew.exp and not any(user.op is reductions.sum_op for user in step.users):
         e, exponent = at[step].expr, at[step.args[0]].expr
         u = _without_kinks(exponent)

@@ -1,16 +1,20 @@
 """The forward pass as a few definitions: one for each variable of f's, and each that it lacks."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import sympy
 from sympy import Expr
 
+from ..operands import Shape
 from . import constants, naming
 from .arrays import Held, Summed
 from .familiar import Familiar, suggested_by
 from .identities import Identities
 from .rational import length
 from .sizes import Sizes
-from .steps import Noted
+from .steps import Run, RunStep
 from .symbolic import Symbolic
 from .symbols import Symbols
 
@@ -27,12 +31,12 @@ class Forward:
             {*self.run.whole_numbers, *(x.name for x in self.run.steps if x.name)}
         )
         self.identities = Identities(self.symbols)
-        self.at: dict[Noted, Symbolic] = {}
-        self.stages: dict[Expr, Noted] = {}
-        self.named: set[Noted] = set()  # the stages, and the steps that repeat one
+        self.at: dict[RunStep, Symbolic] = {}
+        self.stages: dict[Expr, RunStep] = {}
+        self.named: set[RunStep] = set()  # the stages, and the steps that repeat one
         self.definitions: dict[Expr, Expr] = {}
         self.familiar: dict[Expr, Familiar] = {}
-        self.one_hot: set[Noted] = set()  # the labels whose one-hot form f builds in plain code
+        self.one_hot: set[RunStep] = set()  # the labels whose one-hot form f builds in plain code
         self._expected: dict[tuple[Expr, tuple[int, ...]], Familiar] = {}
 
         self._name_sizes()
@@ -63,18 +67,18 @@ class Forward:
         self._make_stage(step, Symbolic(symbols, symbol, step.value))
         return symbol
 
-    def _make_stage(self, step: Noted, x: Symbolic) -> None:
+    def _make_stage(self, step: RunStep, x: Symbolic) -> None:
         self.at[step] = x
         self.stages.setdefault(x.expr, step)
         self.named.add(step)
 
-    def _constant(self, step: Noted) -> Symbolic:
+    def _constant(self, step: RunStep) -> Symbolic:
         if (labels := constants.labels_behind(step, self.sizes)) is None:
             return constants.explained(step, self.sizes, self.symbols)
         self.one_hot.add(labels)
         return constants.one_hot(self.at[labels], step.shape[-1]).astype(step.dtype)  # type: ignore[no-any-return]
 
-    def _compute(self, step: Noted) -> None:
+    def _compute(self, step: RunStep) -> None:
         assert step.op is not None
         x = self.at[step] = step.op(*[self.at[arg] for arg in step.args], **step.params)
         if (suggestion := suggested_by(step, self.at)) is not None:
@@ -89,7 +93,7 @@ class Forward:
         elif varies and (symbol := self._symbol_for(step, x)) is not None:
             self._make_stage(step, Symbolic(self.symbols, symbol, x.value, x.layout))
 
-    def _symbol_for(self, step: Noted, x: Symbolic) -> Expr | None:
+    def _symbol_for(self, step: RunStep, x: Symbolic) -> Expr | None:
         name = step.name
         if step is self.run.output:
             letters = "yf" if x.shape else "Ly"
@@ -113,6 +117,23 @@ class Forward:
         self.definitions[symbol] = definition
         self.identities.define(symbol, definition)
         return symbol
+
+    def repeated(self, kinds: Sequence[tuple[Shape, Any]]) -> Run | None:
+        """A run on other shapes and types, if it takes these steps with these constants."""
+        run = self.sizes.run_on(kinds)
+        if run is None or run.ops != self.run.ops:
+            return None
+        known: dict[Expr, Any] = dict(self.symbols.numbers)
+        for size, ((i, axis), *_) in zip(self.symbols.sizes.values(), self.sizes.tied, strict=True):
+            known[size] = kinds[i][0][axis] if axis < len(kinds[i][0]) else 1
+        for step in self.steps:
+            x = self.at[step].expr
+            is_number = step.op is None and step not in self.named and not self.symbols.shape(x)
+            if is_number and not np.allclose(
+                run.steps[step.number].value, complex(x.subs(known)), 1e-13, 0
+            ):
+                return None
+        return run
 
     def unfolded(self, x: Expr, known: set[Expr]) -> Expr:
         """x without the symbols that were defined after the `known` ones, while it is short."""
@@ -140,11 +161,20 @@ class Forward:
     # Names that may shorten the gradient, though f does not compute what they stand for.
 
     def _add_familiar(self) -> None:
-        softmaxes = {u for u, axes in self._expected if axes}
         for familiar in self._expected.values():
-            part_of_a_softmax = not familiar.axes and softmaxes & {familiar.u, -familiar.u}
-            if familiar not in self.familiar.values() and not part_of_a_softmax:
+            if familiar not in self.familiar.values() and (
+                familiar.axes or self._adds_one(familiar.u)
+            ):
                 self._recognise(self._define(familiar.formula, familiar.letter), familiar)
+
+    def _adds_one(self, u: Expr) -> bool:
+        """Whether there is a 1 + exp(...) anywhere, without which σ is no help."""
+        sums = (
+            x
+            for d in self.definitions.values()
+            for x in self.unfolded(d, u.free_symbols).atoms(sympy.Add)
+        )
+        return any(x.as_coeff_Add()[0] and x.has(sympy.exp) for x in sums)
 
     def _add_quotients(self) -> None:
         """d / s, where s is the root of the sum of d²."""

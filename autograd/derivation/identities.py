@@ -209,6 +209,7 @@ class Identities:
 
     def _score(self, x: Expr, start: Expr) -> float:
         """With S = 1 + exp(z), σ / S is short, but σ (1 - σ) is plainer."""
-        others = start.free_symbols & self._familiar and x.free_symbols & self._auxiliary
+        familiar = (start.free_symbols | x.free_symbols) & self._familiar
+        others = familiar and x.free_symbols & self._auxiliary
         to_look_up = bool(others) + len(x.free_symbols & self._needless)
         return length(self._with_means(x)) + 1.5 * to_look_up

@@ -58,7 +58,7 @@ class Typeset(Plain):
         return rf"{{\textstyle\sum{self.subscript(axes)}}}"  # the braces keep the rest at full size
 
     def subscript(self, axes: Sequence[int]) -> str:
-        return f"_{{{self.indices(axes)}}}" * self.has_rows
+        return f"_{{{self.indices(axes)}}}" * bool(axes)
 
     def matrixproduct(self, x: Expr) -> Written:
         return super().matrixproduct(x)[0].replace(" @ ", r" \mathbin{@} "), PRODUCT

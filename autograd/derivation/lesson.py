@@ -12,6 +12,7 @@ from .forward import Forward
 from .identities import Identity
 from .latex import Typeset
 from .printing import INDICES, Plain
+from .symbolic import Symbolic
 
 WIDTH = 92  # characters, past which each side of an equality gets a line of its own
 
@@ -42,7 +43,10 @@ class Lesson:
     def _legend(self) -> Iterator[Entry]:
         forward, symbols = self.forward, self.symbols
         used = set().union(*[x.free_symbols for x in forward.definitions.values()])
-        arrays = [x for x in (*forward.inputs, *symbols.arrays) if x in used and symbols.shape(x)]
+        count = len(forward.sizes.signature.arguments)
+        arguments = forward.inputs[:count]
+        others = [x for x in (*forward.inputs[count:], *symbols.arrays) if x in used]
+        arrays = [x for x in (*arguments, *others) if symbols.shape(x)]
         if not arrays:
             return
         remark: Remark = []
@@ -50,13 +54,17 @@ class Lesson:
             sizes = [part for n in symbols.shape(x) for part in (" × ", n)][1:]
             words = [" is ", *sizes] if len(sizes) > 1 else [" has ", *sizes, " entries"]
             remark += [", " * bool(remark), x, *words]
-        yield (), [*remark, "."]
-        if self.plain.has_rows and any(x.has(Reduced) for x in forward.definitions.values()):
+        ones = any(1 in symbols.shape(x) for x in arguments)
+        yield (), [*remark, ". This holds only while each 1 there is a 1." if ones else "."]
+        sums = [total for x in forward.definitions.values() for total in x.atoms(Reduced)]
+        if any(len(symbols.shape(total.args[0])) > 1 for total in sums):
             most = max(map(len, symbols.shapes.values()))
             j, i, *others = map(sympy.Symbol, INDICES[:most])
-            before = [part for letter in others[::-1] for part in (letter, ", ")][:-1]
-            first = [". Before them come ", *before] if others else []
-            yield (), [i, " runs down the rows, and ", j, " along each row", *first, "."]
+            if others:
+                letters = [part for letter in (*others[::-1], i, j) for part in (", ", letter)]
+                yield (), ["The axes are ", *letters[1:], ", counted so that the last is ", j, "."]
+            else:
+                yield (), [i, " runs down the rows, and ", j, " along each row."]
 
     def _definitions(self, extra: Sequence[Expr]) -> Iterator[Entry]:
         forward = self.forward
@@ -71,6 +79,12 @@ class Lesson:
         for constant in self.symbols.arrays:
             if any(x.has(constant) for x in forward.definitions.values()):
                 yield (), [constant, " comes from outside the arguments, and counts as a constant."]
+        for x in forward.sizes.signature.inputs:
+            if x.fixed:
+                yield (
+                    (),
+                    [f"f needs {x.name} as a plain number, so this is for {x.name} = {x.value}."],
+                )
         for step, outcome in forward.run.branches:
             truth = forward.at[step].expr
             if not isinstance(truth, Holds):
@@ -81,8 +95,14 @@ class Lesson:
             loss, g = self.symbols.loss, self.symbols.upstream(forward.output.expr)
             yield (
                 (g, self.symbols.derivative(loss, forward.output.expr)),
-                ["what arrives from a loss ", loss],
+                ["what arrives from a loss ", loss, *self._kept_as(forward.output)],
             )
+
+    def _kept_as(self, x: Symbolic) -> Remark:
+        """Says so if the formulas have its axes in other places than f has."""
+        if x.laid_out() == x.expr:
+            return []
+        return [", as ", *[part for n in self.symbols.shape(x.expr) for part in (" × ", n)][1:]]
 
     def _entry(self, line: Equality) -> Entry:
         sides = list({self.plain(side): side for side in line.sides}.values())

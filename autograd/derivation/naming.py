@@ -7,7 +7,7 @@ from ..op import Op
 from ..ops import elementwise as ew, matmul, reductions
 from .arrays import Largest, MatrixProduct, Smallest, Summed, Where
 from .rational import length
-from .steps import Noted
+from .steps import RunStep
 from .symbols import Symbols
 
 LONGEST = 30  # a longer formula gets a letter
@@ -16,7 +16,7 @@ LONGEST = 30  # a longer formula gets a letter
 NEED_A_NAME = {matmul.matmul, reductions.max_op, reductions.min_op, ew._clip}
 
 
-def letters(step: Noted, x: Expr, symbols: Symbols, definitions: dict[Expr, Expr]) -> str:
+def letters(step: RunStep, x: Expr, symbols: Symbols, definitions: dict[Expr, Expr]) -> str:
     """The letters to choose from for this step, which is x; none if it should stay nameless."""
     users: set[Op | None] = {user.op for user in step.users}
     if _is_root(x):
@@ -53,7 +53,7 @@ def _is_mean(x: Expr | None) -> bool:
     return bool(of_a_symbol and share * sympy.Mul(*total.args[2]) == 1)
 
 
-def _is_repeated(step: Noted) -> bool:
+def _is_repeated(step: RunStep) -> bool:
     """Whether it is broadcast, as each row's sum is over the row."""
     moves = (user for user in step.users if len(user.args) == 1 and user.size == step.size)
     rearranged = (user for user in moves if str(user.op) in ("reshape", "transpose", "constant"))

@@ -42,7 +42,6 @@ class Plain:
 
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
-        self.has_rows = any(len(symbols.shapes[symbol]) > 1 for symbol in symbols.shapes)
 
     def __call__(self, x: Expr, level: int = SUM) -> str:
         text, binding = self.bound(x)
@@ -189,20 +188,21 @@ class Plain:
         return self.indices(axes).translate(SUBSCRIPTS)
 
     def indices(self, axes: Sequence[int]) -> str:
-        return "".join(INDICES[(-1 - int(a)) % len(INDICES)] for a in axes) * self.has_rows
+        return "".join(INDICES[(-1 - int(a)) % len(INDICES)] for a in axes)
 
     def reduced(self, x: Expr) -> Written:
         body, axes, _ = x.args
+        shown = axes if len(self.symbols.shape(body)) > 1 else ()  # a vector has no rows
         if isinstance(x, Summed):
             for chosen in Mul.make_args(body):
                 if isinstance(chosen, Chosen) and self.symbols.axes(chosen.args[1]) == set(
                     map(int, axes)
                 ):
                     return f"{self(body / chosen, ATOM)}[{self(_unmoved(chosen.args[0]))}]", ATOM
-        name = self.style.function(NAMES.get(x.func.__name__, "mean")) + self.subscript(axes)
-        head = self.sigma(axes) if isinstance(x, Summed) else name
+        name = self.style.function(NAMES.get(x.func.__name__, "mean")) + self.subscript(shown)
+        head = self.sigma(shown) if isinstance(x, Summed) else name
         if isinstance(x, Summed) and (body.is_Symbol or isinstance(body, sympy.exp | sympy.log)):
-            close = body.is_Symbol and len(body.name) == 1 and not self.has_rows
+            close = body.is_Symbol and len(body.name) == 1 and not shown
             return head + (self.gap if close else " ") + self(body), PREFIX
         return head + self.bracket(self(body)), ATOM
 
@@ -230,7 +230,7 @@ class Plain:
                 if swapped
                 else self.call("transpose", self(body), self.style.words(order))[0]
             )
-        if sources == [0, -2]:  # a column as a row
+        if sources in ([0, -2], [-2]):  # a column as a row
             text = self.transposed(text)
         while sources and not sources[0]:
             del sources[0]

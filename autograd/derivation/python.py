@@ -69,7 +69,21 @@ class Python(Plain):
                     return self.familiar("logsumexp", u, axes, *kept)
             if not axes and meaning - 1 in (sympy.exp(u), sympy.exp(-u)):
                 return self.familiar("softplus", (meaning - 1).exp)
-        return None
+        one, rest = x.as_coeff_Add()
+        return self.call("ag.log1p", self(rest)) if one == 1 else None
+
+    def bound(self, x: Expr) -> Written:
+        """Differences that would cancel have functions of their own."""
+        constant, rest = x.as_coeff_Add()
+        if (
+            constant == 1
+            and -rest in self.forward.familiar
+            and not self.forward.familiar[-rest].axes
+        ):
+            return self.familiar("sigmoid", -self.forward.familiar[-rest].u)
+        if constant == -1 and isinstance(rest, sympy.exp):
+            return self.call("ag.expm1", self(rest.exp))
+        return super().bound(x)
 
     def _hide(self, thing: object) -> str:
         self.hidden[name := f"_{len(self.hidden)}"] = thing
@@ -95,13 +109,18 @@ class Python(Plain):
 
     def power(self, base: Expr, exponent: Expr) -> Written:
         if exponent == sympy.S.Half:
+            if isinstance(base, Summed) and base.args[0].as_base_exp()[1] == 2:
+                return self._along("norm", base.args[0].base, base)
             return self.call("ag.sqrt", self(base))
         return f"{self(base, ATOM)} ** {self(exponent, ATOM)}", POWER
 
     def reduced(self, x: Expr) -> Written:
         name = "sum" if isinstance(x, Summed) else NAMES.get(x.func.__name__, "mean")
-        body, axes, _ = x.args
-        options = [f"axis={axis_option(axes)}"] + ["keepdims=True"] * (
+        return self._along(name, x.args[0], x)
+
+    def _along(self, name: str, body: Expr, x: Expr) -> Written:
+        """A function of `body`, over the axes of the reduction x."""
+        options = [f"axis={axis_option(x.args[1])}"] + ["keepdims=True"] * (
             not self.symbols.drops_axes(x)
         )
         return self.call(f"ag.{name}", self(body), *options * bool(self.symbols.shape(x)))
@@ -153,10 +172,16 @@ class Python(Plain):
     def where(self, x: Expr) -> Written:
         return self.call("ag.where", self.condition(x.args[0]), *map(self, x.args[1:]))
 
+    def _operand(self, x: Expr, shape: Sequence[Expr]) -> str:
+        """A condition stays one of bools, as it may be an index."""
+        return self.shaped(x, shape) + " != 0" * isinstance(x, Holds)
+
     def unknown(self, x: Expr) -> Written:
         name, function = x.args[0].name, self.symbols.functions[x.args[0]]
         public = getattr(sys.modules[ENGINE], name, None) is function
-        args = map(self.shaped, operands(x), x.args[1][1:]) if x.args[1] else map(self, operands(x))
+        args = (
+            map(self._operand, operands(x), x.args[1][1:]) if x.args[1] else map(self, operands(x))
+        )
         return self.call(f"ag.{name}" if public else self._hide(function), *args)
 
 

@@ -123,8 +123,9 @@ def product(*parts: Expr) -> Expr:
             continue
         if base.is_Add and k.is_Integer:
             constant = base.as_coeff_Add()[0]
+            of_sizes = bool(base.is_integer)  # N - 1
             negative = sum(term.could_extract_minus_sign() for term in base.args)
-            if negative == len(base.args) or (negative and constant < 0):
+            if negative == len(base.args) or (negative and (constant < 0) != of_sizes and constant):
                 number, factor = number * (-1) ** k, (-base) ** k
         powers.append(factor)
     for i, factor in enumerate(powers):  # 1 + 0.2 x, and not (5 + x) / 5

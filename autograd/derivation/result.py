@@ -9,17 +9,17 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from ..mode import mode
-from ..node import is_tracked
-from ..operands import Number, as_operand, peek, quiet
+from ..operands import quiet
 from .arrays import Unknown
 from .backward import Backward
 from .forward import Forward
 from .inputs import Signature
 from .lesson import Lesson
+from .operation import DerivedOp
 from .sizes import Sizes
-from .source import IMPORTS, FromFormulas, OpSource, from_chain_rule, labels_in, stands_alone
+from .source import IMPORTS, FromFormulas, OpSource, from_chain_rule, labels_in
 from .steps import Run, TooLarge
+from .surroundings import Surroundings
 from .verification import Verification
 
 MAX_WORK = 50_000  # operations on single numbers, in the call that is checked
@@ -90,9 +90,10 @@ class Derivation:
     def __init__(self, forward: Forward, wanted: Sequence[int], many: bool) -> None:
         self._forward, self._signature = forward, forward.sizes.signature
         self._gradients = {i: Backward(forward, forward.run.inputs[i]) for i in wanted}
-        if not Verification(
-            forward, FromFormulas(forward, self._gradients).source, wanted
-        ).agrees():
+        symbols = [x.name for x in self._signature.inputs if not x.argument]
+        self._surroundings = Surroundings(self._signature.function, symbols)
+        source = FromFormulas(forward, self._gradients).source
+        if not Verification(forward, source, wanted).agrees():
             raise ValueError("derive: found no formula that passes the check in exact arithmetic")
         gradients = [self._gradients[i] for i in wanted]
         lesson = Lesson(forward, gradients)
@@ -139,52 +140,25 @@ class Derivation:
 
     @cached_property
     @quiet
-    def _source(self) -> OpSource:
+    def _source(self) -> OpSource | None:
+        """That of the op with the derived rules; None if they do not say all that f does."""
         forward, inputs = self._forward, self._differentiable
-        if stands_alone(forward):
-            forward.symbols.start_clock()
-            known = self._gradients
-            gradients = {
-                i: known.get(i) or Backward(forward, forward.run.inputs[i]) for i in inputs
-            }
-            source = FromFormulas(forward, gradients).source
-            trial = Verification(forward, source, inputs)
-            if source.public and trial.agrees() and trial.is_as_robust():
-                return source
-        return from_chain_rule(self._signature, inputs)
+        if forward.run.branches or forward.run.escaped - forward.one_hot:
+            return None
+        forward.symbols.start_clock()
+        known = self._gradients
+        gradients = {i: known.get(i) or Backward(forward, forward.run.inputs[i]) for i in inputs}
+        source = FromFormulas(forward, gradients).source
+        return source if source.public and Verification(forward, source, inputs).passes() else None
 
     @property
     def code(self) -> str:
-        """The source of `op`, to paste."""
-        return IMPORTS + self._source.text
+        """The source of an op with this gradient, to paste."""
+        return (
+            IMPORTS + (self._source or from_chain_rule(self._signature, self._differentiable)).text
+        )
 
     @cached_property
-    def op(self) -> Callable[..., Any]:
+    def op(self) -> DerivedOp:
         """f as one node, with a rule for each argument."""
-        signature = self._signature
-        derived, fits = self._source.run()
-        general, _ = from_chain_rule(signature, self._differentiable).run()
-        around = [
-            x.name for x in signature.inputs if not x.argument and x.name in self._source.needs
-        ]
-
-        def op(*args: Number) -> Number:
-            if len(args) != derived.arity:
-                raise TypeError(
-                    f"{derived.name}: got {len(args)} inputs, but takes {derived.arity}"
-                )
-            operands = [as_operand(x, derived.name) for x in args]
-            now = signature.surroundings() if around else {}
-            if around and (mode.tracer or any(is_tracked(now[name]) for name in around)):
-                return general(*operands)  # for `jit` to see what f reads, f has to run
-            keywords = {name: peek(as_operand(now[name], name))[()] for name in around}
-            keywords = {name: x if np.ndim(x) else x.item() for name, x in keywords.items()}
-            return (
-                derived(*operands, **keywords)
-                if fits(*operands, **keywords)
-                else general(*operands)
-            )
-
-        op.__name__ = op.__qualname__ = derived.name
-        op.__signature__ = signature.python()  # type: ignore[attr-defined]
-        return op
+        return DerivedOp(self._forward, self._source, self._surroundings)

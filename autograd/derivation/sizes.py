@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import sympy
 
-from ..operands import Number, shape_of
+from ..operands import Number, Shape, shape_of
 from .inputs import Signature
-from .steps import Noted, Run
+from .steps import Run, RunStep
 
 Place = tuple[int, int]  # an input, and one of its axes
 MAX_TRIALS = 64  # for each set of axes that have one length in the example
+FAR_WORK = 300_000  # operations on single numbers in the largest trial
 
 n = sympy.Dummy("n")
 POWERS = [1, -1, 2, -2, sympy.S.Half, -sympy.S.Half]
@@ -43,10 +44,26 @@ class Sizes:
         runs = [self._trial(dict(zip(self.tied, each, strict=True))) for each in lengths]
         if None in runs or (_finite(example) and not _finite(runs[0])):
             self.tied, self.small, runs, lengths = [], [], [], []
+        elif self.small:  # and one far from those, since f may read a size as in min(len(x), 32)
+            lengths.append(
+                [
+                    self._far(runs[0], run, n, spare)
+                    for n, run in zip(self.small, runs[1:], strict=True)
+                ]
+            )
+            runs.append(self._trial(dict(zip(self.tied, lengths[-1], strict=True))))
+            if runs[-1] is None:
+                self.tied, self.small, runs, lengths = [], [], [], []
         in_example = [shape_of(example.values[i])[axis] for (i, axis), *_ in self.tied]
         self.runs: list[Run] = [*filter(None, runs), example]
         self.lengths = [*lengths, in_example]
         self.run = self.runs[0]
+
+    def _far(self, small: Any, larger: Any, before: int, after: int) -> int:
+        """A length as far from `before` as this size's share of the work allows."""
+        power = max(math.log(larger.work / small.work, after / before), 1.0)
+        room = (FAR_WORK / small.work) ** (1 / len(self.small))
+        return max(int(before * room ** (1 / power)), after) + before
 
     def _tied_axes(self) -> Iterator[tuple[Place, ...]]:
         """The smallest sets of axes whose length can change together."""
@@ -75,17 +92,37 @@ class Sizes:
         changed = {place: length for places, length in lengths.items() for place in places}
         rng = np.random.default_rng(list(changed.values()))
         values = [
-            x.value if x.fixed else _like(x.value, i, changed, rng)
+            x.value
+            if x.fixed
+            else _like(
+                x.value, [changed.get((i, a), n) for a, n in enumerate(shape_of(x.value))], rng
+            )
             for i, x in enumerate(self.signature.inputs)
         ]
         for i in self.wanted if not self.example.branches else ():
             if not np.ndim(values[i]):  # off a kink, where the graph's gradient is a convention
                 values[i] = 0.97 * values[i] + 0.01
+        run = self._try(values)
+        return run if run and run.outline == self._outline else None
+
+    def run_on(self, kinds: Sequence[tuple[Shape, Any]]) -> Run | None:
+        """The run on numbers like the example's, in these shapes and types; None if f refuses."""
+        rng = np.random.default_rng(0)
+        values = [
+            x.value
+            if x.fixed
+            else _like(x.value, shape, rng)
+            if dtype is None
+            else np.asarray(_like(x.value, shape, rng), dtype)
+            for x, (shape, dtype) in zip(self.signature.inputs, kinds, strict=True)
+        ]
+        return self._try(values)
+
+    def _try(self, values: Sequence[Number]) -> Run | None:
         try:
-            run = Run(self.signature, values, self.wanted)
+            return Run(self.signature, values, self.wanted)
         except Exception:  # f may refuse a shape in any way that it likes
             return None
-        return run if run.outline == self._outline else None
 
     def ignores_shapes(self) -> bool:
         """Whether f works entry by entry, and reads no size."""
@@ -96,13 +133,14 @@ class Sizes:
             else x.value
             for x in self.signature.inputs
         ]
-        try:
-            run = Run(self.signature, values, self.wanted)
-        except Exception:
-            return False
-        return len(run.steps) == len(self.run.steps) and all(
-            a.op is b.op and (a.op.elementwise if a.op else np.array_equal(a.value, b.value))
-            for a, b in list(zip(run.steps, self.run.steps, strict=True))[len(values) :]
+        run = self._try(values)
+        return (
+            run is not None
+            and len(run.steps) == len(self.run.steps)
+            and all(
+                a.op is b.op and (a.op.elementwise if a.op else np.array_equal(a.value, b.value))
+                for a, b in list(zip(run.steps, self.run.steps, strict=True))[len(values) :]
+            )
         )
 
     def name(self, k: int) -> str | None:
@@ -112,7 +150,7 @@ class Sizes:
                 return name
         return None
 
-    def in_every_run(self, step: Noted) -> list[Noted]:
+    def in_every_run(self, step: RunStep) -> list[RunStep]:
         return [run.steps[step.number] for run in self.runs]
 
     def fit(self, values: Sequence[float], sizes: Sequence[sympy.Expr]) -> tuple[float, Any] | None:
@@ -140,15 +178,14 @@ def _finite(run: Run | None) -> bool:
     return run is not None and bool(np.isfinite(run.output.value).all())
 
 
-def _like(value: Number, i: int, lengths: dict[Place, int], rng: np.random.Generator) -> Number:
+def _like(value: Number, shape: Sequence[int], rng: np.random.Generator) -> Number:
     """Other numbers in the range of the example's, so that they lie in f's domain too."""
-    shape = [lengths.get((i, axis), size) for axis, size in enumerate(shape_of(value))]
     x = np.asarray(value)
-    if x.dtype.kind in "iu" and x.min() >= 0:  # perhaps labels, and there may be only 3 classes
-        top = int(min(x.max(), 2))
+    if x.dtype.kind in "iu":  # perhaps labels, and there may be only 3 classes
+        top = int(np.clip(x.max(), 0, 2))
         return rng.integers(max(top, 1) + 1, size=shape).astype(x.dtype) if shape else top
     if not shape:
-        return value
+        return x.flat[0].item()
     if x.dtype.kind != "f":
         return rng.choice(x.ravel(), shape)
     finite = x[np.isfinite(x)] if np.isfinite(x).any() else np.zeros(1)

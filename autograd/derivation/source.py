@@ -10,7 +10,8 @@ import sympy
 from sympy import Add, Expr, Mul, Pow
 
 from ..op import Op
-from .arrays import ARRANGING, Chosen, Held, Largest, Lengths, Smallest, Unknown, entrywise
+from ..operands import dtype_of
+from .arrays import ARRANGING, Chosen, Lengths, Unknown, entrywise
 from .backward import Backward
 from .forward import Forward
 from .inputs import ENGINE, Signature
@@ -42,20 +43,6 @@ def labels_in(forward: Forward) -> dict[Expr, Expr]:
         for label in chosen.args[0].free_symbols
         if label in forward.inputs
     }
-
-
-def stands_alone(forward: Forward) -> bool:
-    """Whether the formulas say all that f does, for any numbers."""
-    definitions = forward.definitions.values()
-    extremes = {x for each in definitions for x in each.atoms(Largest, Smallest)}
-    # Code cannot say that something is held constant. For a softmax's shift that is no loss.
-    only_shifts = all(
-        forward.definitions.get(x.args[0], x.args[0]) in extremes
-        or any(extreme.args[0] == x for extreme in extremes)
-        for each in definitions
-        for x in each.atoms(Held)
-    )
-    return only_shifts and not forward.run.branches and forward.run.escaped <= forward.one_hot
 
 
 def from_chain_rule(signature: Signature, differentiable: Iterable[int]) -> OpSource:
@@ -111,12 +98,15 @@ class FromFormulas:
         needs = {x.name: values[s] for s, x in self.given.items() if not x.argument}
         self.parameters = ", ".join(map(self._parameter, self.given))
         conditions = list(self._conditions())
+        in_range = [
+            f"np.all(({y} >= 0) & ({y} < {self._size(n)}))" for y, n in labels_in(forward).items()
+        ]
         rules = {i: self._rule(forward.inputs[i], each) for i, each in gradients.items()}
         self.source = OpSource(
             f"{signature.name}_op",
             _assembled(signature, self._forward(conditions), rules),
             needs | self.python.hidden,
-            f"lambda {self.parameters}: {' and '.join(conditions) or True}",
+            f"lambda {self.parameters}: {' and '.join(conditions + in_range) or True}",
             not self.python.hidden,
         )
 
@@ -130,6 +120,8 @@ class FromFormulas:
         owners: dict[Any, str] = {}
         for symbol, x in self.given.items():
             shape, own = self.symbols.shape(symbol), f"np.shape({x.name})"
+            if dtype_of(x.value).kind == "b" and not x.fixed:  # the formula has only 0 and 1 for it
+                yield f'getattr({x.name}, "dtype", type({x.name})) == bool'
             if x.fixed:
                 yield f"{x.name} == {x.value}"
             elif self.any_shape or not (x.argument or shape):
@@ -199,6 +191,12 @@ class FromFormulas:
         head = f"{python(g)}, {python(output.expr) if known else '_'}, {self.parameters}"
         return _function(f"{self.given[x].name}_rule({head})", [*start, *moves, *lines], result)
 
+    def _size(self, n: Expr) -> str:
+        if n.is_Number:
+            return str(n)
+        owner = next(s for s in self.given if n in self.symbols.shape(s))
+        return f"np.shape({owner})[{self.symbols.shape(owner).index(n)}]"
+
     def _shaped(self, x: Expr, shape: Lengths) -> str:
         return self.python(x) if self.any_shape else self.python.shaped(x, shape)
 
@@ -220,8 +218,7 @@ class FromFormulas:
 
         start = []
         for n in filter(python.mentioned.__contains__, self.symbols.sizes.values()):
-            owner = next(s for s in self.given if n in self.symbols.shape(s))
-            start.append(f"{n} = np.shape({owner})[{self.symbols.shape(owner).index(n)}]")
+            start.append(f"{n} = {self._size(n)}")
         in_arithmetic = {s for x in written for part in x.atoms(Add, Mul, Pow) for s in part.args}
         floats = {*labels_in(forward), *[forward.inputs[i] for i in forward.sizes.wanted]}
         for symbol in self.given:

@@ -15,10 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from ..frontend.numpy_functions import CONSTANT
 from ..frontend.operators import ArrayMethods
 from ..node import Node, data_of
 from ..op import Op
 from ..operands import Array, Number, Params, Shape, as_operand, dtype_of, quiet, shape_of
+from ..operands.tree import leaves, tree_map
 from ..ops import logic
 from ..ops.elementwise import identity
 from .inputs import Signature, is_ours
@@ -31,7 +33,7 @@ class TooLarge(ValueError):
     """The function is past one of `derive`'s limits."""
 
 
-class Noted(ArrayMethods[Any]):
+class RunStep(ArrayMethods[Any]):
     """An input, a constant, or an op on earlier steps; with its value in this run."""
 
     _rank = 30  # above a node's
@@ -41,7 +43,7 @@ class Noted(ArrayMethods[Any]):
         run: Run,
         value: Number,
         op: Op | None = None,
-        args: Sequence[Noted] = (),
+        args: Sequence[RunStep] = (),
         params: Params | None = None,
     ) -> None:
         self.run, self.value, self.op = run, value, op
@@ -50,7 +52,7 @@ class Noted(ArrayMethods[Any]):
         self.of_a_node = False  # whose numbers may change, and so are never a literal
         self.from_array: bool = any(x.from_array for x in args) if op else bool(self.shape)
         self.tracked: bool = op is not None and bool(op.rules) and any(x.tracked for x in args)
-        self.users: list[Noted] = []  # among the steps that the result needs
+        self.users: list[RunStep] = []  # among the steps that the result needs
         self.number = len(run.steps)
         run.steps.append(self)
         if self.number >= MAX_STEPS:
@@ -64,14 +66,14 @@ class Noted(ArrayMethods[Any]):
     def dtype(self) -> np.dtype[Any]:
         return dtype_of(self.value)
 
-    def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Noted:
+    def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> RunStep:
         self.run.read_names()
         args = [self.run.step_for(x) for x in operands]
         value = op(*[x.value for x in args], **params)  # which raises what f would raise
         simpler = spelt_out(op, args, params, shape_of(value))
-        return Noted(self.run, value, op, args, params) if simpler is None else simpler
+        return RunStep(self.run, value, op, args, params) if simpler is None else simpler
 
-    def detach(self) -> Noted:
+    def detach(self) -> RunStep:
         return logic.constant(self)  # type: ignore[no-any-return]
 
     data = property(detach)
@@ -99,6 +101,18 @@ class Noted(ArrayMethods[Any]):
     def __float__(self) -> float:
         return float(self.__array__())
 
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def _no_rule(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Number:
+        """As for a node: where no gradient is at stake, NumPy can have the plain numbers."""
+        given = [x for x in leaves((args, kwargs)) if isinstance(x, RunStep)]
+        if function not in CONSTANT and any(x.tracked for x in given):
+            return super()._no_rule(function, args, kwargs)
+        self.run.escaped.update(given)
+        args, kwargs = tree_map(lambda x: x.value if isinstance(x, RunStep) else x, (args, kwargs))
+        return function(*args, **kwargs)
+
     def item(self) -> Number:
         self.run.escaped.add(self)
         return np.asarray(self.value).item()
@@ -110,14 +124,14 @@ class Run:
     @quiet
     def __init__(self, signature: Signature, values: Sequence[Number], wanted: Sequence[int]):
         self.values = values
-        self.steps: list[Noted] = []
-        self.branches: list[tuple[Noted, bool]] = []  # what each `if` asked, and its answer
-        self.escaped: set[Noted] = set()  # steps whose numbers went on in plain code
+        self.steps: list[RunStep] = []
+        self.branches: list[tuple[RunStep, bool]] = []  # what each `if` asked, and its answer
+        self.escaped: set[RunStep] = set()  # steps whose numbers went on in plain code
         self.whole_numbers: dict[str, int] = {}  # f's variables that may hold a size
-        self._constants: dict[int, tuple[Any, Noted]] = {}
+        self._constants: dict[int, tuple[Any, RunStep]] = {}
         self._frames: dict[Any, None] = {}
 
-        self.inputs = [Noted(self, value) for value in values]
+        self.inputs = [RunStep(self, value) for value in values]
         for i in wanted:
             self.inputs[i].tracked = True
         pairs = list(zip(self.inputs, signature.inputs, strict=True))
@@ -128,7 +142,7 @@ class Run:
         self._name_variables()
         self._frames.clear()
 
-    def _result(self, result: Any) -> Noted:
+    def _result(self, result: Any) -> RunStep:
         try:
             if isinstance(result, tuple):
                 raise TypeError
@@ -139,14 +153,14 @@ class Run:
             ) from None
         return step if step.op else identity(step)
 
-    def step_for(self, x: Number) -> Noted:
-        if isinstance(x, Noted):
+    def step_for(self, x: Number) -> RunStep:
+        if isinstance(x, RunStep):
             return x
         if not shape_of(x) and not isinstance(x, Node):
-            return Noted(self, x)
+            return RunStep(self, x)
         known = self._constants.get(id(x))
         if known is None or not np.array_equal(known[1].value, data_of(x), equal_nan=True):
-            step = Noted(self, np.array(data_of(x)))
+            step = RunStep(self, np.array(data_of(x)))
             step.name = x.label if isinstance(x, Node) else None
             step.of_a_node = isinstance(x, Node)
             known = self._constants[id(x)] = x, step
@@ -176,11 +190,11 @@ class Run:
                     self._name(x, name)
 
     def _name(self, x: Any, name: str) -> None:
-        step = x if isinstance(x, Noted) else self._constants.get(id(x), (None, None))[1]
+        step = x if isinstance(x, RunStep) else self._constants.get(id(x), (None, None))[1]
         if step is not None and step.name is None and name.isidentifier() and name[0] != "_":
             step.name = name
 
-    def needed(self) -> list[Noted]:
+    def needed(self) -> list[RunStep]:
         """The steps behind the result and the branches, in order. Each learns of its `users`."""
         needed = {self.output, *(step for step, _ in self.branches)}
         for step in self.steps:
@@ -197,18 +211,18 @@ class Run:
         return len(self.branches) + len(self.escaped)
 
     @property
-    def outline(self) -> list[Any]:
-        """All that two runs share if they are one formula on different sizes and numbers."""
+    def ops(self) -> list[Any]:
+        """All that two runs share if they are one formula, but for its constants."""
         steps = [
-            (
-                x.op,
-                [arg.number for arg in x.args],
-                repr({key: value for key, value in x.params.items() if key != "shape"}),
-                [size == 1 for size in x.shape],
-            )
+            (x.op, [arg.number for arg in x.args], repr({**x.params, "shape": None}))
             for x in self.steps
         ]
         return [steps, [(x.number, outcome) for x, outcome in self.branches], self.output.number]
+
+    @property
+    def outline(self) -> list[Any]:
+        """That, and which axes are broadcast."""
+        return [self.ops, [[size == 1 for size in x.shape] for x in self.steps]]
 
     @property
     def work(self) -> int:

@@ -133,7 +133,7 @@ class Symbolic(ArrayMethods[Any]):
     def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
         symbols = self.symbols
         args = [x if isinstance(x, Symbolic) else constant(symbols, x) for x in operands]
-        args = [x._as_truth() for x in args]
+        args = [x._as_truth() for x in args] if op.elementwise else args
         value, x = op(*[x.value for x in args], **params), args[0]
         shape = shape_of(value)
         if op is logic.constant and x.dtype.kind != "f":  # labels have no gradient to lose

@@ -45,7 +45,8 @@ class Symbols(Algebra):
             }
         first = theirs or names[0]
         numbered = (f"{first}{'_' * first[-1].isdigit()}{k}" for k in itertools.count(2))
-        choices = itertools.chain([theirs] if theirs else names, numbered)
+        spare = (name for name in numbered if name not in self.reserved)
+        choices = itertools.chain([theirs] if theirs else names, spare)
         symbol = sympy.Symbol(next(name for name in choices if name not in taken), **facts)
         self.shapes[symbol], self.order[symbol] = shape, len(self.order)
         return symbol
