@@ -14,7 +14,7 @@ from .familiar import Familiar, suggested_by
 from .identities import Identities
 from .rational import length
 from .sizes import Sizes
-from .steps import Run, RunStep
+from .steps import FormulaRun, RunStep
 from .symbolic import Symbolic
 from .symbols import Symbols
 
@@ -118,7 +118,7 @@ class Forward:
         self.identities.define(symbol, definition)
         return symbol
 
-    def repeated(self, kinds: Sequence[tuple[Shape, Any]]) -> Run | None:
+    def repeated(self, kinds: Sequence[tuple[Shape, Any]]) -> FormulaRun | None:
         """A run on other shapes and types, if it takes these steps with these constants."""
         run = self.sizes.run_on(kinds)
         if run is None or run.ops != self.run.ops:

@@ -18,7 +18,7 @@ from .lesson import Lesson
 from .operation import DerivedOp
 from .sizes import Sizes
 from .source import IMPORTS, FromFormulas, OpSource, from_chain_rule, labels_in
-from .steps import Run, TooLarge
+from .steps import FormulaRun, TooLarge
 from .surroundings import Surroundings
 from .verification import Verification
 
@@ -52,14 +52,16 @@ def _forward(readings: Sequence[Signature], wanted: Sequence[int]) -> Forward:
     runs = []
     for signature in readings:
         try:
-            runs.append((Run(signature, [x.value for x in signature.inputs], wanted), signature))
+            runs.append(
+                (FormulaRun(signature, [x.value for x in signature.inputs], wanted), signature)
+            )
         except Exception as error:  # f may need the number itself, as math.sqrt(d) does
             if isinstance(error, TooLarge) or (signature is readings[-1] and not runs):
                 raise
         if runs and not runs[-1][0].surprises:
             break
     example, signature = min(runs, key=lambda pair: pair[0].surprises)
-    again = Run(signature, example.values, wanted)
+    again = FormulaRun(signature, example.values, wanted)
     if not np.array_equal(again.output.value, example.output.value, equal_nan=True):
         raise ValueError(
             "derive: f gives another result each time. Pass its random numbers as arguments"
@@ -133,7 +135,7 @@ class Derivation:
             return step.dtype.kind == "b"
         values = [x * 1.0 if k == i else x for k, x in enumerate(self._forward.run.values)]
         try:
-            Run(self._signature, values, [i])
+            FormulaRun(self._signature, values, [i])
         except Exception:
             return True
         return False

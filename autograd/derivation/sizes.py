@@ -14,7 +14,7 @@ import sympy
 
 from ..operands import Number, Shape, shape_of
 from .inputs import Signature
-from .steps import Run, RunStep
+from .steps import FormulaRun, RunStep
 
 Place = tuple[int, int]  # an input, and one of its axes
 MAX_TRIALS = 64  # for each set of axes that have one length in the example
@@ -28,7 +28,9 @@ FACTORS = [sympy.S.One, *(base**p for base in (n, n - 1, n + 1, sympy.log(n)) fo
 class Sizes:
     """`run` is the call to work on: a small one, in which no two free sizes are equal."""
 
-    def __init__(self, signature: Signature, example: Run, wanted: Sequence[int], free: bool):
+    def __init__(
+        self, signature: Signature, example: FormulaRun, wanted: Sequence[int], free: bool
+    ):
         self.signature, self.example, self.wanted = signature, example, wanted
         taken = {size for step in example.steps for size in step.shape}
         self._primes = [p for p in sympy.primerange(3, 400) if p not in taken]
@@ -55,7 +57,7 @@ class Sizes:
             if runs[-1] is None:
                 self.tied, self.small, runs, lengths = [], [], [], []
         in_example = [shape_of(example.values[i])[axis] for (i, axis), *_ in self.tied]
-        self.runs: list[Run] = [*filter(None, runs), example]
+        self.runs: list[FormulaRun] = [*filter(None, runs), example]
         self.lengths = [*lengths, in_example]
         self.run = self.runs[0]
 
@@ -87,7 +89,7 @@ class Sizes:
             if small or self._trial({last: self._primes[0]}):
                 yield last
 
-    def _trial(self, lengths: dict[tuple[Place, ...], int]) -> Run | None:
+    def _trial(self, lengths: dict[tuple[Place, ...], int]) -> FormulaRun | None:
         """The run on inputs with these lengths; None unless it is the example's formula."""
         changed = {place: length for places, length in lengths.items() for place in places}
         rng = np.random.default_rng(list(changed.values()))
@@ -105,7 +107,7 @@ class Sizes:
         run = self._try(values)
         return run if run and run.outline == self._outline else None
 
-    def run_on(self, kinds: Sequence[tuple[Shape, Any]]) -> Run | None:
+    def run_on(self, kinds: Sequence[tuple[Shape, Any]]) -> FormulaRun | None:
         """The run on numbers like the example's, in these shapes and types; None if f refuses."""
         rng = np.random.default_rng(0)
         values = [
@@ -118,9 +120,9 @@ class Sizes:
         ]
         return self._try(values)
 
-    def _try(self, values: Sequence[Number]) -> Run | None:
+    def _try(self, values: Sequence[Number]) -> FormulaRun | None:
         try:
-            return Run(self.signature, values, self.wanted)
+            return FormulaRun(self.signature, values, self.wanted)
         except Exception:  # f may refuse a shape in any way that it likes
             return None
 
@@ -174,7 +176,7 @@ class Sizes:
         return (constant, formula) if fits else None
 
 
-def _finite(run: Run | None) -> bool:
+def _finite(run: FormulaRun | None) -> bool:
     return run is not None and bool(np.isfinite(run.output.value).all())
 
 

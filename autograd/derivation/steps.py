@@ -40,7 +40,7 @@ class RunStep(ArrayMethods[Any]):
 
     def __init__(
         self,
-        run: Run,
+        run: FormulaRun,
         value: Number,
         op: Op | None = None,
         args: Sequence[RunStep] = (),
@@ -118,7 +118,7 @@ class RunStep(ArrayMethods[Any]):
         return np.asarray(self.value).item()
 
 
-class Run:
+class FormulaRun:
     """The steps of one call. `values` replace the inputs of the example."""
 
     @quiet
