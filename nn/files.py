@@ -29,6 +29,8 @@ def _layout(state: Mapping[str, Any], arrays: dict[str, Any], at: str = "") -> d
             raise ValueError(f"save: two arrays would have the name {name!r}")
         else:  # in C order: safetensors ignores strides
             arrays[name] = as_array(data, f"save: {name!r}")
+            if arrays[name].dtype == object:
+                raise ValueError(f"save: {name!r} holds a whole number that needs over 64 bits")
     return layout
 
 

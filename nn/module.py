@@ -14,6 +14,7 @@ import autograd as ag
 from .attributes import find, once, replace
 from .inputs import Number
 from .loading import IncompatibleKeys, load_state
+from .pytorch import AdvisesOnMethods
 
 Leaf: TypeAlias = ag.Tensor | ag.Value
 
@@ -36,7 +37,7 @@ class Parameter(ag.Tensor):
         return restore, (kind, Parameter, *arguments), state
 
 
-class Module:
+class Module(AdvisesOnMethods):
     """A layer, a loss or a whole model. Subclass it, set attributes and define `forward`.
 
     An attribute that is a `Parameter`, or a `Tensor` or `Value` that is a tracked leaf, is a

@@ -26,7 +26,7 @@ from ..ops import arranging
 from ..ops.elementwise import astype
 from ..ops.indexing import getitem
 from ..ops.updates import in_dtype_of, replaced
-from .node import NodeMethods, as_it_was, refuse_to_leave_graph
+from .node import NodeMethods, as_it_was, is_variable, refuse_to_leave_graph
 from .pytorch import AdvisesOnMethods
 
 ONLY_OURS = 2  # references to an array that nobody else holds: our slot and getrefcount's argument
@@ -154,6 +154,15 @@ class HoldsArray(NodeMethods, AdvisesOnMethods):
         """The same numbers in a new tensor. The gradient passes through."""
         return arranging.copy(self)
 
+    __pos__ = copy  # as in NumPy: assigning to `+t` must not change t
+
+    def detach(self) -> Self:
+        """A leaf with the same data, that no gradient passes through."""
+        leaf = super().detach()
+        if is_variable(self):  # in PyTorch, `w.detach()[0] = 0` is a way to change w
+            leaf._part_of(self)
+        return leaf
+
     def _part_of(self, whole: Number) -> None:
         """Note that in NumPy this would be a view, so that one may expect to assign through it."""
         if isinstance(whole, HoldsArray):
@@ -174,8 +183,9 @@ class HoldsArray(NodeMethods, AdvisesOnMethods):
             )
         if not self._tracked and self._source_of_view() is not None:
             raise TypeError(
-                "this tensor is a part of another, which assigning to it would not change. Write "
-                "t[i, j] = v in place of t[i][j] = v; or assign to a .copy()"
+                "this tensor is a part of another, or its detach(), and assigning to it would not "
+                "change that one. Write t[i, j] = v in place of t[i][j] = v, and t.data[i] = v in "
+                "place of t.detach()[i] = v; or assign to a .copy()"
             )
         if switched and mode.tracer is not None:
             self.data = replaced(data_of(self), key, data_of(values), "t[index] = v")

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from types import NoneType
 from typing import Any, Self
 
 import numpy as np
@@ -83,7 +84,10 @@ class NodeMethods(Node):
         return bool(data_of(self))
 
     def __float__(self) -> float:
-        way = "write ag.exp(x) and the like, and build an array with ag.stack([x, y])"
+        way = (
+            "write ag.exp(x) and the like, and build an array with ag.stack([x, y]) or "
+            "a = ag.at(a)[i].set(x)"
+        )
         refuse_to_leave_graph(self, "float(), a math function, or storing it in an array", way)
         return float(self.item())
 
@@ -121,6 +125,8 @@ def refuse_to_leave_graph(x: Number, how: str, way: str = "use the ag.* function
 def impersonate(leaf: Any, node: Any) -> None:
     """Give a leaf that holds `node`'s numbers its gradient, its label and its way with `-=` too."""
     leaf._grad, leaf.label, leaf._computed = node._grad, node.label, not is_variable(node)
+    if hasattr(node, "_part_of"):  # and with `t[i] = v`
+        leaf._whole = getattr(node, "_whole", lambda: None)
 
 
 def as_it_was(node: Any, value: Number) -> Number:
@@ -132,6 +138,8 @@ def as_it_was(node: Any, value: Number) -> Number:
 
 def pickled(node: Any, base: type, *arguments: Any) -> tuple[Any, ...]:
     """How to pickle or copy a node, as the leaf `base(*arguments)` with its gradient."""
+    if getattr(node._data, "has_ended", False):  # kept from under `vmap`: it has no numbers
+        return NoneType, ()
     state = getattr(node, "__dict__", None), {"_grad": copy.copy(node.grad)}
     return unpickled, (type(node), base, *arguments), state
 

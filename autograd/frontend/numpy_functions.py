@@ -36,7 +36,7 @@ UFUNCS: dict[Any, Formula] = {
     if isinstance(op, Op) and isinstance(op.forward, np.ufunc)
 } | {
     np.power: elementwise.power,
-    np.positive: lambda x: x,
+    np.positive: lambda x: +x,
     np.square: lambda x: x * x,
     np.reciprocal: lambda x: 1 / x,
     np.fabs: elementwise.absolute,

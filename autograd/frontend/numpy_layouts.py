@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..op import Formula
 from ..operands import Number, as_operand, dtype_of, shape_of
@@ -32,8 +33,38 @@ def _moving(function: Formula) -> Formula:
 
 
 def _array_split(x: Number, indices_or_sections: Any, axis: int = 0) -> list[Number]:
-    parts = np.array_split(np.arange(x.shape[axis]), indices_or_sections)
-    return [arranging.take(x, part, axis) for part in parts]
+    if not np.ndim(indices_or_sections):
+        parts = np.array_split(np.arange(x.shape[axis]), indices_or_sections)
+        indices_or_sections = np.cumsum([len(part) for part in parts])[:-1]
+    return arranging.split(x, indices_or_sections, axis)
+
+
+def _rot90(m: Number, k: int = 1, axes: Any = (0, 1)) -> Number:
+    a, b = normalize_axis_tuple(axes, m.ndim, "axes")
+    m = m[...]
+    for _ in range(k % 4):
+        m = swapaxes(arranging.flip(m, b), a, b)
+    return m
+
+
+def _block(arrays: Any) -> Number:
+    """The innermost lists join along the last axis, those around them along the one before."""
+
+    def depth(x: Any) -> int:
+        if not isinstance(x, list):
+            return 0
+        if len(depths := set(map(depth, x))) != 1:
+            raise ValueError("block: the lists must be nested to one depth, and none be empty")
+        return depths.pop() + 1
+
+    def joined(x: Any, level: int) -> Number:
+        if not level:
+            return as_arrays(x)[0]
+        parts = [joined(part, level - 1) for part in x]
+        ndim = max(level, *[part.ndim for part in parts])
+        return concatenate([reshape(p, (1,) * (ndim - p.ndim) + p.shape) for p in parts], -level)
+
+    return arranging.copy(joined(arrays, depth(arrays)))
 
 
 def _column_stack(arrays: Any) -> Number:
@@ -60,7 +91,9 @@ def _broadcast_arrays(*xs: Any) -> tuple[Number, ...]:
 
 LAYOUTS: dict[Any, Formula] = {
     **{f: _reshaping(f) for f in (np.atleast_1d, np.atleast_2d, np.atleast_3d)},
-    **{f: _moving(f) for f in (np.delete, np.rot90, np.lib.stride_tricks.sliding_window_view)},
+    **{f: _moving(f) for f in (np.delete, np.lib.stride_tricks.sliding_window_view)},
+    np.rot90: _rot90,
+    np.block: _block,
     np.fliplr: lambda m: arranging.flip(m, 1),
     np.flipud: lambda m: arranging.flip(m, 0),
     np.matrix_transpose: lambda x: swapaxes(x, -2, -1),

@@ -16,7 +16,7 @@ from ..operands import Number, as_operand, shape_of
 from ..operands.tree import leaves_like, rebuild
 from ..ops.elementwise import as_float
 from .jacobians import blocks, transposed
-from .recorded import RecordedCall
+from .recorded import RecordedCall, is_module
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -34,6 +34,13 @@ def _record(
         )
     if len({i % len(args) for i in chosen}) < len(chosen):
         raise ValueError(f"{name}: argnums={argnums} names an argument twice")
+    for i in chosen:
+        # Its variables are its own nodes, so its uses as the other argument would count too.
+        if is_module(args[i]) and sum(x is args[i] for x in (*args, *kwargs.values())) > 1:
+            raise ValueError(
+                f"{name}: one module is given as two arguments, whose derivatives cannot be told "
+                "apart. Pass copy.deepcopy(module).requires_grad_(False) for one that is held fixed"
+            )
 
     def of_chosen(primals: Any) -> Any:
         arguments = list(args)

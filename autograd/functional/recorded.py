@@ -25,12 +25,12 @@ class RecordedCall:
     def __init__(
         self, f: Callable[[Any], Any], primals: Any, name: str, has_aux: bool = False
     ) -> None:
-        given = [x if _is_module(x) else as_operand(x, name) for x in leaves(primals)]
+        given = [x if is_module(x) else as_operand(x, name) for x in leaves(primals)]
         self._start, is_nested = next(births), mode.differentiating
         with switch(recording=True, updating=False, differentiating=True):
             # Fresh nodes, even for nodes: that keeps an inner derivative apart from an outer one.
-            arguments = [x if _is_module(x) else _variable(x) for x in given]
-            each = [_parameters(x, name) if _is_module(x) else x for x in arguments]
+            arguments = [x if is_module(x) else _variable(x) for x in given]
+            each = [_parameters(x, name) if is_module(x) else x for x in arguments]
             self.primals, self.variables = rebuild(primals, each), leaves(each)
             since = next(births)
             self.result, self._aux = _with_aux(f(rebuild(primals, arguments)), has_aux, name)
@@ -100,7 +100,7 @@ def _variable(original: Number) -> Node:
     return node
 
 
-def _is_module(x: object) -> bool:
+def is_module(x: object) -> bool:
     return hasattr(type(x), "named_parameters")
 
 

@@ -20,6 +20,8 @@ KEYWORDS = {
     "is_causal": "causal=",
     "attn_mask": "mask= for bools, or bias= for floats",
     "normalized_shape": "axis=",
+    "in_dims": "in_axes=",
+    "out_dims": "out_axes=",
     "retain_graph": "nothing: the graph is always kept",
     "create_graph": "ag.grad(f), which nests",
 }

@@ -9,8 +9,14 @@ groups    a group of parameters, with its settings and its state
 released  reads the pickles of earlier versions
 """
 
+from typing import TYPE_CHECKING
+
+from ..pytorch import advises_on_names as _advises_on_names
 from .base import Optimizer
 from .groups import Values as _Values  # noqa: F401 (released pickles know it by this name)
 from .updates import SGD, Adam, AdamW
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
+
+if not TYPE_CHECKING:  # with it, a type checker would accept any misspelt name
+    __getattr__ = _advises_on_names("nn.optim")

@@ -139,7 +139,17 @@ def test_assignment_that_would_lose_a_gradient_is_refused():
 
 @pytest.mark.parametrize("lent", [False, True])
 @pytest.mark.parametrize(
-    "part", [lambda t: t[0], lambda t: t.T, lambda t: t.ravel(), lambda t: next(iter(t))]
+    "part",
+    [
+        lambda t: t[0],
+        lambda t: t.T,
+        lambda t: t.ravel(),
+        lambda t: next(iter(t)),
+        np.rot90,
+        lambda t: np.array_split(t, 2)[0],
+        lambda t: t.detach(),
+        lambda t: t.detach()[0],
+    ],
 )
 def test_assignment_that_would_be_lost_is_refused(run, part, lent):
     t = Tensor(np.ones((2, 3)), requires_grad=False)
@@ -153,6 +163,30 @@ def test_assignment_that_would_be_lost_is_refused(run, part, lent):
     copy = part(t).copy()
     copy[0] = 5
     assert t.data.max() == 1 and (loan is None or loan is t.data)
+
+
+@pytest.mark.parametrize("same", [lambda t: +t, np.positive, np.conjugate, np.block])
+def test_assignment_to_what_numpy_copies_leaves_the_source(same):
+    t = Tensor(X, requires_grad=False)
+    same(t)[0] = -1
+    assert_array_equal(t.data, X)
+
+
+def test_a_detached_result_and_an_argument_can_be_assigned_to(run):
+    @run
+    def targets(w, buffer):
+        q = w * 2
+        target = q.detach()
+        target[0] = buffer[1] = -1
+        return target, q
+
+    for _ in range(2):
+        target, q = targets(Tensor(X), buffer := Tensor(X, requires_grad=False))
+        assert_array_equal(target.data, assigned(2 * X, 0, -1))
+        assert_array_equal(q.data, 2 * X)
+        assert_array_equal(buffer.data, assigned(X, 1, -1))
+    with pytest.raises(TypeError, match="a part of another"):
+        targets(Tensor(X), buffer[:2])
 
 
 def test_an_array_of_scalar_nodes_keeps_the_graph(run):
@@ -194,19 +228,25 @@ def test_an_array_of_scalar_nodes_keeps_the_graph(run):
         ("ag.relu(t, inplace=True)", "relu: takes no option inplace="),
         ("ag.Tensor(2, 3)", "np.zeros(shape)"),
         ("ag.softmax(t, dim=1)", "axis="),
+        ("ag.vmap(ag.sum, in_dims=0)", "in_axes="),
+        ("nn.functional.relu(t)", "ag.relu"),
+        ("nn.init.normal_(t)", "p.data ="),
+        ("nn.optim.lr_scheduler", "optimizer.lr ="),
+        ("nn.ReLU().to('cpu')", "no devices"),
         ("ag.zeros(3)", "np.zeros"),
         ("ag.cholesky(t)", "ag.linalg.cholesky"),
     ],
 )
 def test_pytorchs_spelling_is_answered_with_ours(theirs, ours):
     with pytest.raises((AttributeError, TypeError)) as caught:
-        eval(theirs, {"ag": ag, "t": Tensor(X)})
+        eval(theirs, {"ag": ag, "nn": nn, "t": Tensor(X)})
     assert ours in str(caught.value)
 
 
 def test_advice_names_only_what_exists():
     owners = {"ag": ag, "np": np, "nn": nn, "t": Tensor(X), "rng": np.random.default_rng(0)}
-    for text in (pytorch.METHODS | pytorch.FUNCTIONS | keywords.KEYWORDS).values():
+    tables = pytorch.METHODS, pytorch.FUNCTIONS, keywords.KEYWORDS, nn.pytorch.NAMES
+    for text in [text for table in tables for text in table.values()]:
         for owner, name in re.findall(r"\b(ag|np|nn|t|rng)\.(\w+)", text):
             assert hasattr(owners[owner], name), text
 
@@ -226,4 +266,6 @@ def test_advice_gets_in_nobodys_way():
         ag.erf,
         ag.linalg.inv,
     ]
+    parts = nn.ModuleDict({"to": nn.ReLU()})
+    assert parts.to is parts["to"] and "cuda" not in dir(parts) and inspect.getmembers(parts)
     assert list(inspect.signature(ag.sum).parameters) == ["x", "axis", "keepdims"]

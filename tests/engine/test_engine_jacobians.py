@@ -1,5 +1,6 @@
 """Jacobians by rows, by batches of rows and by columns; `has_aux`; modules as arguments."""
 
+import copy
 import math
 import tracemalloc
 
@@ -251,6 +252,19 @@ def test_what_a_module_computed_earlier_is_a_constant():
     earlier = model(X)
     found = ag.grad(lambda m: (m(X) * earlier).sum())(model)
     assert_allclose(found["bias"].data, earlier.data.sum())
+
+
+def test_one_module_as_two_arguments_is_refused():
+    def gap(model, target):
+        return ag.sum(model(X) - target(X))
+
+    model = nn.Linear(2, 1)
+    for argnums in (0, 1, (0, 1)):
+        with pytest.raises(ValueError, match="one module is given as two arguments"):
+            ag.grad(gap, argnums)(model, model)
+    with pytest.raises(ValueError, match="two arguments"):
+        ag.jacobian(gap)(model, target=model)
+    assert ag.grad(gap)(model, copy.deepcopy(model).requires_grad_(False))["bias"] == [3]
 
 
 def test_a_module_of_values():

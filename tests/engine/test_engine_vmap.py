@@ -4,8 +4,10 @@ A `RuntimeWarning` fails a test, so one that expects none has shown that no loop
 """
 
 import contextlib
+import copy
 import itertools
 import math
+import pickle
 import random
 
 import numpy as np
@@ -452,6 +454,22 @@ def test_a_value_that_escapes_cannot_be_used(kind):
     for use in [*uses, np.copy if kind is np.array else lambda x: x.data]:
         with pytest.raises(TypeError, match="a call that has ended"):
             use(kept[0])
+
+
+class Keeper(nn.Linear):
+    def forward(self, x):
+        out = super().forward(x)
+        self.kept = [x, x[0], out, Value(2.0) * x[0]]
+        return out
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_layer_that_kept_a_sample_can_still_be_copied(clone):
+    layer = Keeper(3, 2)
+    ag.vmap(ag.grad(lambda layer, x: layer(x).sum()), (None, 0))(layer, X)
+    twin = clone(layer)
+    assert twin.kept == [None] * 4
+    close(twin(X), layer(X))
 
 
 def test_writes_to_data_happen_once_for_each_sample():

@@ -130,3 +130,10 @@ def test_loaded_arrays_do_not_depend_on_the_file(tmp_path):
     with (tmp_path / "w").open("r+b") as file:
         file.write(bytes(40000))
     assert_array_equal(loaded["w"], 1)
+
+
+def test_a_number_too_large_to_store_is_named(tmp_path):
+    state = np.random.default_rng(0).bit_generator.state["state"]
+    with pytest.raises(ValueError, match="'random/state' holds a whole number that needs over 64"):
+        nn.save({"random": state}, tmp_path / "w")
+    assert not list(tmp_path.iterdir())

@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn
+from types import NoneType
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -70,6 +71,15 @@ class AsOneSample(ArrayMethods[Any]):
             raise Apart(self.batch, f"it makes a NumPy array of a batched value. {way}")
         return np.fromiter([self], object).reshape(())
 
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.batch.is_over)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if not self.has_ended:
+            raise Apart(self.batch, "it reads a sample's numbers")
+        return NoneType, ()  # so a layer that kept it as `self.out` can still be copied
+
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and hasattr(np.ndarray, name):
             raise Apart(self.batch, f"it uses .{name} of a batched array")
@@ -86,4 +96,4 @@ class AsOneSample(ArrayMethods[Any]):
     __index__ = _refused("it needs a Python integer. To index a list, use ag.lookup")
     __hash__ = _refused("it uses a batched value as a key")
     __setitem__ = _refused("it changes an array in place. Use ag.where")
-    __format__ = __str__ = __reduce_ex__ = _peek = _refused("it reads a sample's numbers")
+    __format__ = __str__ = _peek = _refused("it reads a sample's numbers")

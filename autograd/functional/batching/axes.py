@@ -10,12 +10,14 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...mode import mode
 from ...operands import Number, as_operand, shape_of
 from ...operands.tree import branches, leaves, rebuild, refill
+from ...ops.keywords import advises_on_keywords
 from ...ops.shapes import moveaxis
 from .draws import Generators
 from .inputs import Samples
 from .mapping import at_once, in_a_loop
 
 
+@advises_on_keywords
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """A function that gives `f` of each sample of a batch, stacked, from one run of `f`.
 
