@@ -319,7 +319,10 @@ class Traced(ArrayMethods[Any]):
         return np.array(self.example)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._become(self._no_rule(_assigned, (self, key, value), {}), "Use ag.where")
+        alike = type(value) is Traced and (value.shape, value.dtype) == (self.shape, self.dtype)
+        if key is not ... or not alike or type(value.example) is not type(self.example):
+            value = self._no_rule(_assigned, (self, key, value), {})
+        self._become(value, "Use ag.where")
 
 
 def _on_plain_operands(name: str) -> Callable[[Traced, Any], Number]:

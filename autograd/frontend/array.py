@@ -188,7 +188,11 @@ class HoldsArray(NodeMethods, AdvisesOnMethods):
                 "place of t.detach()[i] = v; or assign to a .copy()"
             )
         if switched and mode.tracer is not None:
-            self.data = replaced(data_of(self), key, data_of(values), "t[index] = v")
+            new = replaced(data_of(self), key, data_of(values), "t[index] = v")
+            if is_variable(self) and not mode.tracer.isolates:  # for whoever holds its array
+                self.data[...] = new
+            else:
+                self.data = new
         else:
             self.data[tree_map(data_of, key)] = in_dtype_of(self, data_of(values), "t[index] = v")
 

@@ -1,5 +1,6 @@
 """Linear algebra. Each op works on the last two axes, and broadcasts over any before them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,15 +22,23 @@ def _for_each_matrix(x: Number) -> Number:
     return reshape(x, (*shape_of(x), 1, 1))
 
 
+def _for_the_matrix(for_b: Number, x: Number, a: Number) -> Number:
+    """−for_b xᵀ. If a whole stack shares a, that is one product, and not a matrix for each."""
+    if a.ndim == 2 and x.ndim > 2:
+        columns = math.prod(x.shape[:-2]) * x.shape[-1]
+        for_b, x = (reshape(y.mT, (columns, len(a))).T for y in (for_b, x))
+    return -for_b @ x.mT
+
+
 def _solve_rule(g: Number, x: Number, a: Number, b: Number) -> list[Number]:
     """For x = a⁻¹ b. The two gradients share a⁻ᵀ g, which is the costly part."""
     for_b = solve_op(a.mT, g)
-    return [-for_b @ x.mT, for_b]
+    return [lambda: _for_the_matrix(for_b, x, a), for_b]
 
 
 def _triangular_rule(g: Number, x: Number, a: Number, b: Number, lower: bool) -> list[Number]:
     for_b = triangular_op(a.mT, g, lower=not lower)
-    return [(tril if lower else triu)(-for_b @ x.mT), for_b]
+    return [lambda: (tril if lower else triu)(_for_the_matrix(for_b, x, a)), for_b]
 
 
 def _cholesky_rule(g: Number, root: Number, a: Number) -> Number:

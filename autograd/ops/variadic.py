@@ -11,6 +11,7 @@ class Variadic(Op):
     """Its one rule returns a list, with an item (or None) for each input.
 
     A rule for each of n inputs would be handed all n, which would take quadratic time.
+    A costly item may be a function, which is called only if that gradient is wanted.
     """
 
     def __init__(self, name: str, forward: Formula, rule: Formula, **options: Any) -> None:
@@ -29,4 +30,7 @@ class Variadic(Op):
         if self.work is not None:
             params = {**params, "work": self.work(*inputs, **params) if work is None else work}
         parts = self._rule(g, out, *inputs, **params)
-        return [None if want is None else part for part, want in zip(parts, wanted, strict=True)]
+        return [
+            None if want is None else part() if callable(part) else part
+            for part, want in zip(parts, wanted, strict=True)
+        ]

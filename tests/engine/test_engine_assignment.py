@@ -126,6 +126,36 @@ def test_assignment_in_a_step(run):
         assert_array_equal(w.data, expected)
 
 
+def test_assignment_in_a_step_keeps_the_array_and_spares_the_graph(run):
+    w, total = Tensor(X), Tensor(0.0, requires_grad=False)
+    loss, array = (w * w).sum(), w.data
+
+    @run
+    def step(x):
+        with ag.no_grad():
+            before = w[0]
+            w[0] = x
+            total[...] = total + x.sum()
+        return before
+
+    for k in (1, 2, 3):
+        assert_array_equal(step(np.full(4, k * 1.0)).data, X[0] if k == 1 else k - 1)
+        assert array is w.data
+        assert_array_equal(array, assigned(X, 0, k))
+    loss.backward()
+    assert_array_equal(w.grad, 2 * X)
+    assert total.item() == 24
+
+
+def test_assignment_under_the_checks():
+    def f(x):
+        weights = Tensor(np.ones(2), requires_grad=False)
+        weights[0] = 3
+        return (weights * x * x).sum()
+
+    assert ag.gradcheck(f, np.array([1.0, 2.0]))
+
+
 def test_assignment_that_would_lose_a_gradient_is_refused():
     w, blank = Tensor(X), Tensor(X, requires_grad=False)
     result = w * 1

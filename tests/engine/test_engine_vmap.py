@@ -9,6 +9,7 @@ import itertools
 import math
 import pickle
 import random
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -658,3 +659,23 @@ def test_per_sample_gradients_of_a_model_are_pytorchs(run):
             close(got[name], expected[name].numpy(), 1e-10)
         model.head.weight.data *= 2
     assert all(p.grad is None for p in model.parameters())
+
+
+@pytest.mark.parametrize("solve", [ag.linalg.solve, ag.linalg.solve_triangular])
+def test_a_shared_matrix_costs_no_matrix_for_each_sample(solve):
+    n = 100
+    a, b = np.random.default_rng(1).normal(size=(2, n, n))
+    a += n * np.eye(n)
+    for_a, for_b = ag.grad(lambda a, b: ag.sum(solve(a, b.T) ** 2), (0, 1))(a, b)
+
+    def loss(a, row):
+        return ag.sum(solve(a, row) ** 2)
+
+    tracemalloc.start()
+    try:
+        close(ag.grad(lambda a: ag.vmap(loss, (None, 0))(a, b).sum())(a), for_a)
+        close(ag.vmap(ag.grad(loss, 1), (None, 0))(a, b), for_b)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < n * a.nbytes / 2
