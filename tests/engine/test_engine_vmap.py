@@ -661,21 +661,45 @@ def test_per_sample_gradients_of_a_model_are_pytorchs(run):
     assert all(p.grad is None for p in model.parameters())
 
 
-@pytest.mark.parametrize("solve", [ag.linalg.solve, ag.linalg.solve_triangular])
-def test_a_shared_matrix_costs_no_matrix_for_each_sample(solve):
+@pytest.mark.parametrize(
+    "f",
+    [
+        ag.linalg.solve,
+        ag.linalg.solve_triangular,
+        lambda a, b: a.reshape(4, 25, 100) @ b,
+        lambda a, b: b.T @ a.reshape(2, 100, 50),
+    ],
+)
+def test_a_shared_matrix_costs_no_matrix_for_each_sample(f):
     n = 100
     a, b = np.random.default_rng(1).normal(size=(2, n, n))
     a += n * np.eye(n)
-    for_a, for_b = ag.grad(lambda a, b: ag.sum(solve(a, b.T) ** 2), (0, 1))(a, b)
+    for_a, for_b = ag.grad(lambda a, b: ag.sum(f(a, b.T) ** 2), (0, 1))(a, b)
 
     def loss(a, row):
-        return ag.sum(solve(a, row) ** 2)
+        return ag.sum(f(a, row) ** 2)
 
     tracemalloc.start()
     try:
-        close(ag.grad(lambda a: ag.vmap(loss, (None, 0))(a, b).sum())(a), for_a)
-        close(ag.vmap(ag.grad(loss, 1), (None, 0))(a, b), for_b)
+        got_a = ag.grad(lambda a: ag.vmap(loss, (None, 0))(a, b).sum())(a)
+        got_b = ag.vmap(ag.grad(loss, 1), (None, 0))(a, b)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < n * a.nbytes / 2
+    for got, expected in ((got_a, for_a), (got_b, for_b)):  # sums in another order, which cancel
+        assert abs(got - expected).max() < 1e-13 * abs(expected).max()
+
+
+@pytest.mark.parametrize("sample", [(3,), (2, 3), (4, 1, 3), (2, 1, 1, 3), (1, 0, 3)])
+@pytest.mark.parametrize("size", [0, 1, 5])
+def test_a_shared_stack_of_matrices_on_either_side(run, sample, size):
+    rng = np.random.default_rng(2)
+    x, stack = rng.normal(size=(size, *sample)), rng.normal(size=(4, 3, 6))
+
+    def f(x, stack):
+        return x @ stack, stack.mT @ (x if x.ndim == 1 else x.mT)
+
+    shapes = [y.shape for y in f(np.ones(sample), stack)]
+    for i, got in enumerate(run(ag.vmap(f, (0, None)))(x, stack)):
+        close(got, np.reshape([f(one, stack)[i] for one in x], (size, *shapes[i])))

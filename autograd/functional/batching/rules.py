@@ -19,7 +19,7 @@ from ...operands import Number, Shape, shape_of
 from ...ops import indexing, linalg, lists, reductions, scans, shapes, sliding, sorting
 from ...ops.elementwise import cast
 from ...ops.matmul import linear, matmul
-from ...ops.shapes import reshape_op, swapaxes
+from ...ops.shapes import moveaxis, reshape_op, swapaxes
 from ...ops.standardize import standardize_op
 from . import keys
 from .inputs import Samples, in_shape
@@ -95,8 +95,15 @@ def _matmul(op: Op, size: int, a: Samples, b: Samples) -> Number:
     right = b.reshaped((*b.shape, 1)) if b.ndim == 1 else b
     ndim = max(left.ndim, right.ndim)
     x, y = left.padded(ndim), right.padded(ndim)
-    # NumPy is slow to multiply many columns by as many rows, as per-sample gradients do.
-    out = x * y if x.shape[-1] == y.shape[-2] == 1 else matmul(x, y)
+    # So does a shared stack of matrices, if it is worth rearranging the samples for.
+    if not b.mapped and math.prod(b.shape) > math.prod(a.shape):
+        out = _by_stacked_rows(x, y)
+    elif not a.mapped and math.prod(a.shape) > math.prod(b.shape):
+        out = swapaxes(_by_stacked_rows(swapaxes(y, -1, -2), swapaxes(x, -1, -2)), -1, -2)
+    elif x.shape[-1] == y.shape[-2] == 1:
+        out = x * y  # NumPy is slow to multiply many columns by rows, as per-sample gradients do
+    else:
+        out = matmul(x, y)
     *others, rows, columns = out.shape
     return in_shape(out, (*others, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1)))
 
@@ -105,6 +112,13 @@ def _by_rows(x: Number, matrix: Number) -> Number:
     *others, width = x.shape
     out = matmul(in_shape(x, (math.prod(others), width)), matrix)
     return in_shape(out, (*others, *out.shape[1:]))
+
+
+def _by_stacked_rows(x: Number, matrices: Number) -> Number:
+    """x @ matrices, with the rows of all samples under one another in each matrix of x."""
+    size, *stack, rows, width = x.shape
+    out = matmul(in_shape(moveaxis(x, 0, -3), (*stack, size * rows, width)), matrices)
+    return moveaxis(in_shape(out, (*out.shape[:-2], size, rows, out.shape[-1])), -3, 0)
 
 
 def _linear(op: Op, size: int, x: Samples, weight: Samples, bias: Samples) -> Number:
