@@ -15,7 +15,7 @@ from .names import family, one_line
 from .notation import Text
 from .numerals import dimensions, together
 from .scene import EXACT, Card, Scene
-from .terms import Term
+from .terms import Term, made_by
 
 LONGEST_FORMULA = 36
 
@@ -145,6 +145,6 @@ def _formula(scene: Scene, card: Card) -> str:
             if not name and (shape_of(x) or graph.tracked(j)):
                 return plain
         args.append(Term(value, name or None))
-    text = written(Term(record.out, None, record.op, args, record.params))
+    text = written(made_by(record.op, args, record.params, record.out))
     inline = INLINE in graph.inputs[i]  # the formula is the only place that shows such an operand
     return one_line(text) if inline or len(text) <= LONGEST_FORMULA else plain

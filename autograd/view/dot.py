@@ -275,7 +275,7 @@ class _DotWriter:
             if trouble:
                 rows.append([cell(math.nan, trouble)])
             elif what == "grad" and 0.005 <= zeros < 1:
-                rows.append([aside(f"{min(zeros, 0.99):.0%} are 0")])
+                rows.append([aside(f"{min(zeros, 0.99):.0%} of grad is 0")])
             rows = [row for row in rows if row] or [[aside("empty")]]
         heads = [_text(f"{what} ", SMALL, MUTED), *[""] * (len(rows) - 1)]
         return [[f'<td align="left">{h}</td>', *row] for h, row in zip(heads, rows, strict=True)]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ..collector import collector_paused
 from ..node import Node
 from ..operands import Number, shape_of
@@ -111,6 +113,9 @@ class _Writer:
     def name(self, i: int) -> str:
         return self._distinct(self.graph.items[i], self.graph.names.of(self.graph.items[i]))
 
+    def zeros(self, i: int) -> Number:
+        return np.zeros(shape_of(self.graph.value(i)))
+
     def section(self, items: list[int], write: Callable[[int], Iterator[Line]]) -> list[Line]:
         """The lines for the first and the last items, so that the length is bounded."""
         extra, half = len(items) - self.limit, self.limit // 2
@@ -183,7 +188,7 @@ class _Writer:
         terms = [term for i in users[:MAX_TERMS] for term in self._terms(i, j)]
         remark = f"{len(users)} paths meet here" if len(terms) > 1 < len(users) else ""
         if gradient is None:
-            yield Line(left, None, 0.0, "no rule passes a gradient to it")
+            yield Line(left, None, self.zeros(j), "no rule passes a gradient to it")
             return
         if len(users) > MAX_TERMS:
             rest = gradient - sum(term.value for term in terms)
@@ -210,7 +215,7 @@ class _Writer:
 
     def result(self, i: int) -> Iterator[Line]:
         gradient = self.flow.gradient(i)
-        value = 0.0 if gradient is None else gradient
+        value = self.zeros(i) if gradient is None else gradient
         yield Line(
             Term(value, f"{Text().symbol(self.name(i))}.grad"),
             None,

@@ -15,7 +15,7 @@ from .formulas import Equation, abbreviations, blank, has_local
 from .names import one_line
 from .notation import Text
 from .numerals import brief
-from .terms import Term
+from .terms import Term, made_by
 
 MOST = 1000  # kinds of step with a formula for each derivative; later ones show its value alone
 
@@ -60,7 +60,7 @@ class Forms:
         blanks = [Term(x, blank(position)) for position, x in enumerate(record.values)]
         form: dict[str, Any] = {
             "op": one_line(op.name),
-            "forward": Text().write(Term(record.out, None, op, blanks, record.params)),
+            "forward": Text().write(made_by(op, blanks, record.params, record.out)),
             "arithmetic": ARITHMETIC.get(op),
             "custom": op.kind == "custom",
         }

@@ -16,7 +16,8 @@ from ..ops.reductions import max_op
 from .flow import Flow
 from .graph import Graph, Shift
 from .notation import Text
-from .terms import Term, as_term, in_full_shape
+from .numerals import listable
+from .terms import Term, as_term, in_full_shape, made_by
 
 LONGEST = 160  # characters of a formula that is still worth reading
 
@@ -81,7 +82,7 @@ class Equation:
             self.operands.append(value)
         self.out = Term(record.out, self.name)
         args = [as_term(x) for x in self.operands]
-        self.forward = Term(record.out, None, self.op, args, record.params)
+        self.forward = made_by(self.op, args, record.params, record.out)
         self.upstream = flow.gradient(i)
 
     @cached_property
@@ -92,13 +93,14 @@ class Equation:
 
     def local_formula(self, position: int) -> Term | None:
         """The local derivative; None if the rule cannot be written out."""
-        formula = self._readable(self._local_formulas[position])
-        shape = shape_of(self.record.values[position])
-        return None if formula is None else in_full_shape(formula, shape)
+        return self._in_shape_of(position, self._readable(self._local_formulas[position]))
 
     def rule_formula(self, position: int) -> Term | None:
         """The contribution, in terms of the upstream gradient; None if it cannot be written out."""
-        formula = self._readable(self._rule_formulas[position])
+        return self._in_shape_of(position, self._readable(self._rule_formulas[position]))
+
+    def _in_shape_of(self, position: int, formula: Term | None) -> Term | None:
+        """The formula, repeated or summed to the shape of an operand."""
         shape = shape_of(self.record.values[position])
         if formula is None:
             return None
@@ -141,7 +143,14 @@ class Equation:
             with suppress(OverflowError):
                 formula = tidy(formula, self.forward, self.out)
         formula = _abbreviated(formula, self._short_name)
-        return formula if len(Text().write(formula)) <= LONGEST else None
+        return formula if len(Text().write(formula)) <= LONGEST and _is_whole(formula) else None
+
+
+def _is_whole(term: Term) -> bool:
+    """Whether all of a formula can be printed. A large array with no name would be a range."""
+    if term.op is None and term.name is None:
+        return term.literal is not None or not term.shape or listable(term.value)
+    return all(map(_is_whole, term.args))
 
 
 def maximum_of(graph: Graph, shift: Shift, rename: Rename) -> Term:

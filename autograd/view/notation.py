@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..fused import options
 from ..op import Op
 from ..ops import elementwise as ew, indexing, matmul, reductions, shapes
+from ..ops.pooling import avg_pool_op
 from . import numerals
 from .graph import WIDE
 from .terms import Term, ones
@@ -18,11 +20,20 @@ Written = tuple[str, int]
 # 1(y, j): 1 for the class j that the label y names, and 0 for the others.
 indicator = Op("1", lambda y, j: (y == j) * 1.0, elementwise=True)
 
-FUNCTIONS = {"sigmoid": "σ", "sech2": "sech²", "sum": "Σ"}
+FUNCTIONS = {"sigmoid": "σ", "expit": "σ", "sech2": "sech²", "sum": "Σ"}
 OPERATORS = {"-": "−", "*": "·", "<=": "≤", ">=": "≥", "==": "=", "!=": "≠", "&": "and", "|": "or"}
 SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 LEVELS = {"+": SUM, "-": SUM, "*": PRODUCT, "@": PRODUCT}
-USUAL = {"ddof": 0, "reduction": "mean"}  # options that go without saying
+LOGICAL = ("&", "|", "^")
+USUAL = {"ddof": 0, "reduction": "mean", "groups": 1}  # options that go without saying
+
+# From this position on, an op's operands are not those of the function that the user called.
+KEYWORDS: dict[Op, tuple[int, *tuple[str, ...]]] = {
+    options.labelled: (2, "row_weights", "divisor"),
+    options.soft: (2, "divisor"),
+    options.weighted_binary: (2, "weight", "pos_weight"),
+    avg_pool_op: (1, "divisor"),
+}
 
 
 def stands_as_number(term: Term) -> bool:
@@ -100,7 +111,7 @@ class Text:
         if op is shapes.transpose_op and _swaps_last_two(term.params["axes"]):
             return self.raised(self.tight(args[0], ATOM), None), POWER
         if op in (indexing.getitem, indexing.gather, indexing.pick):
-            key = term.params.get("key", (indexing.ARRAY,))
+            key = term.params["key"] if "key" in term.params else _in_each_row(args[0])
             return f"{self.tight(args[0], ATOM)}[{self._key(key, args[1:])}]", ATOM
         if op in (indexing.assemble, indexing.scatter, indexing.replace) and len(args) <= WIDE:
             return self.bracket(self._placed(term)), ATOM
@@ -113,19 +124,36 @@ class Text:
             level = LEVELS.get(op.symbol, COMPARISON)
             regroups = op.symbol in "+*" and args[1].op is op
             if level == COMPARISON:
-                left, right = (self.bound(x)[0] for x in args)
+                left, right = (self._compared(x, op) for x in args)
             else:
                 left = self.tight(args[0], level)
                 right = self.tight(args[1], level if regroups else level + 1, False)
             return left + self.operator(op.symbol) + right, level
+        if op is reductions.sum_op and (whole := _as_one_sum(term)) is not term:
+            return self.bound(whole)
         many = len(args) > 2 * WIDE
         parts = [self.words("…")] if many else [self.write(arg) for arg in args]
         if op is ew.where:
             parts[0] = self.bound(args[0])[0]
         if op is shapes.stack_op and not term.params["axis"]:
             return f"[{', '.join(parts)}]", ATOM
+        if op in KEYWORDS:
+            first, *names = KEYWORDS[op]
+            extras = zip(names, args[first:], parts[first:], strict=False)
+            parts[first:] = [
+                self.words(f"{name} ") + text for name, x, text in extras if _matters(term, name, x)
+            ]
         parts += map(self.words, _options(term))
         return self.function(op.name) + self.bracket(", ".join(parts)), ATOM
+
+    def _compared(self, term: Term, op: Op) -> str:
+        """One side of a comparison or of a condition: a and (b or c)."""
+        text, binding = self.bound(term)
+        if binding > COMPARISON or term.op is None:
+            return text
+        if op.symbol not in LOGICAL:
+            return self.tight(term, SUM)
+        return self.bracket(text) if term.op.symbol in LOGICAL and term.op is not op else text
 
     def _placed(self, term: Term) -> str:
         """The gradient of an index: what was read gets its part, and the other entries none."""
@@ -135,7 +163,7 @@ class Text:
         elif term.op is indexing.scatter:
             pieces, word = [(args[0], self._key(term.params["key"], args[1:]))], "added at"
         else:
-            pieces, rest = [(args[2], self.write(args[1]))], self.write(args[0])
+            pieces, rest = [(args[2], self._key(_in_each_row(term), args[1:]))], self.write(args[0])
         placed = [f"{self.write(x)}{self.words(f' {word} ')}[{key}]" for x, key in pieces]
         return ", ".join([*placed, rest + self.words(" elsewhere")])
 
@@ -164,6 +192,31 @@ class Text:
         return ", ".join(parts)
 
 
+def _matters(term: Term, keyword: str, x: Term) -> bool:
+    """Whether an operand is other than what a reader would assume."""
+    if keyword != "divisor":
+        return x.literal != 1
+    if "grid" in term.params:
+        return bool(np.any(x.value != np.prod(term.params["grid"].size)))
+    return term.params.get("reduction") == "mean"
+
+
+def _as_one_sum(term: Term) -> Term:
+    """A printed sum keeps its axis, so Σ(Σ(x, axis 0), axis 1) would name the wrong second one."""
+    inner = term.args[0]
+    if inner.op is not reductions.sum_op or inner.name is not None or inner.params["keepdims"]:
+        return term
+    first = inner.params["axis"]
+    left = [a for a in range(len(inner.args[0].shape)) if a not in first]
+    axes = sorted([*first, *(left[a] for a in term.params["axis"])])
+    return _as_one_sum(Term(term.value, None, term.op, inner.args, {**term.params, "axis": axes}))
+
+
+def _in_each_row(x: Term) -> tuple[Any, ...]:
+    """The index of a label's entry. For a matrix, x[y] would mean whole rows."""
+    return ("row", indexing.ARRAY) if len(x.shape) > 1 else (indexing.ARRAY,)
+
+
 def _swaps_last_two(axes: Sequence[int]) -> bool:
     n = len(axes)
     return tuple(axes) == (*range(n - 2), n - 1, n - 2)
@@ -181,10 +234,12 @@ def _options(term: Term) -> Iterator[str]:
             axes = [a % max(ndim, 1) for a in np.ravel(x if x is not None else range(ndim))]
             last = [ndim - 1] if term.op.kind == "fused" else None
             if ndim and axes != ([*range(ndim)] if "keepdims" in term.params else last):
-                yield f"axis {', '.join(map(str, np.ravel(x)))}"
+                yield f"axis {', '.join(map(str, axes if x is None else np.ravel(x)))}"
         elif name in ("shape", "axes"):
             if term.op.kind != "fused":  # on a list of Values, that is the list's own
                 yield str(x).strip("(,)") if term.op is ones else str(x)
+        elif name == "grid":
+            yield f"window {x}"
         elif isinstance(x, int | float | str | tuple) and USUAL.get(name) != x:
             yield f"{name} {numerals.number(x) if isinstance(x, float) else x}"
 
@@ -198,7 +253,8 @@ LATEX_OPERATORS = {
     "!=": r"\ne", "&": r"\land", "|": r"\lor", "^": r"\oplus",
 }  # fmt: skip
 LATEX_FUNCTIONS = {
-    "sigmoid": r"\sigma", "sech2": r"\mathrm{sech}^2", "sum": r"\textstyle\sum", "1": r"\mathbb{1}",
+    "sigmoid": r"\sigma", "expit": r"\sigma", "sech2": r"\mathrm{sech}^2",
+    "sum": r"\textstyle\sum", "1": r"\mathbb{1}",
 }  # fmt: skip
 
 

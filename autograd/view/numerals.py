@@ -69,6 +69,7 @@ def brief(x: Number, digits: int = DIGITS) -> str:
         return f"[{', '.join(brief(row, digits) for row in x)}]"
     ends, trouble, _ = summarise(x)
     span = " … ".join(number(end, digits) for end in ends)
+    span = f"all {span}" if len(ends) == 1 and not trouble else span
     size = "×".join(map(str, x.shape)) if x.ndim > 1 else f"{x.size:,} entries"
     return f"[{size}: {', '.join(filter(None, (span, trouble))) or 'empty'}]"
 

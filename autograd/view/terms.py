@@ -9,9 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..frontend.operators import ArrayMethods
+from ..fused.sigmoid_ops import complement, sigmoid_op
 from ..node import data_of
 from ..op import Formula, Op
-from ..operands import Number, Params, Shape, dtype_of, shape_of
+from ..operands import Number, Params, Shape, dtype_of, quiet, shape_of
 from ..ops import (
     elementwise as ew,
     indexing,
@@ -36,6 +37,9 @@ PLAINLY: dict[Op, Formula] = {
     special.lead: ew.subtract,
     special.bell: lambda x: ew.exp(-(x**2)),
     trigonometry.one_minus_square: lambda x: 1 - x**2,
+    complement: lambda z, _: sigmoid_op(-z),
+    ew.abs_slope: lambda x, _: logic.sign(x),
+    ew.power_log: lambda a, b, n: a**b * ew.log(a) ** n,
 }
 
 ones = Op("ones", lambda shape: np.ones(shape))
@@ -103,17 +107,12 @@ class Term(ArrayMethods[Any]):
             return Term(value)
         if op in (*RESHAPING, matmul.matmul, reductions.sum_op):  # these count each copy
             args = [in_full_shape(arg, arg.shape) for arg in args]
-        if op is ew.abs_slope:  # its second input only matters to a higher derivative
-            op, args = logic.sign, args[:1]
         if op in PLAINLY:
-            plain = PLAINLY[op](*args)
-            return Term(value, plain.name, plain.op, plain.args, plain.params)
+            return made_by(op, args, params, value)
         if op is ew.divide and (mean := _as_mean(args[0], args[1], value)) is not None:
             return mean
         if op is ew.subtract and (centred := _without_shift(args[0], args[1], value)) is not None:
             return centred
-        if op is ew.power_log and params["n"] == 1:
-            return Term(value, None, ew.multiply, [ew.power(*args), ew.log(args[0])])
         if op is ew.times or op is ew.multiply:
             op = ew.multiply
             for factor, other in (args, args[::-1]):
@@ -123,6 +122,15 @@ class Term(ArrayMethods[Any]):
 
 
 RESHAPING = (shapes.reshape_op, shapes.transpose_op, indexing.getitem)
+
+
+@quiet
+def made_by(op: Op, args: Sequence[Term], params: Params, value: Number) -> Term:
+    """One step as a term, in functions that a reader knows."""
+    if op not in PLAINLY and op is not ew.absorb:
+        return Term(value, None, op, args, params)
+    plain = PLAINLY[op](*args, **params) if op in PLAINLY else args[1]
+    return Term(value, plain.name, plain.op, plain.args, plain.params)
 
 
 def _unchanged_operand(op: Op, args: Sequence[Term], value: Number) -> Term | None:
@@ -143,8 +151,23 @@ def _as_mean(total: Term, count: Term, value: Number) -> Term | None:
     if total.op is not reductions.sum_op or total.name is not None:
         return None
     n = math.prod(total.args[0].shape[axis] for axis in total.params["axis"])
-    mean = Term(value, None, reductions.mean_op, total.args, total.params)
-    return mean if count.literal == n else None
+    if count.literal != n:
+        return None
+    if (x := _spread_by(total)) is not None:
+        return Term(value, None, reductions.var_op, [x], {**total.params, "ddof": 0})
+    return Term(value, None, reductions.mean_op, total.args, total.params)
+
+
+def _spread_by(total: Term) -> Term | None:
+    """x, if the total is Σ (x − mean(x))²: the mean of that is var(x)."""
+    (square,) = total.args
+    if square.op is not ew.multiply or square.args[0].key != square.args[1].key:
+        return None
+    if square.args[0].op is not ew.subtract:
+        return None
+    x, mean = square.args[0].args
+    centred = mean.op is reductions.mean_op and mean.args[0].key == x.key
+    return x if centred and mean.params["axis"] == total.params["axis"] else None
 
 
 def _without_shift(x: Term, mean: Term, value: Number) -> Term | None:

@@ -49,11 +49,7 @@ def _name(x: object, name: str, start: int, depth: int = 0) -> None:
     """A caller returns later, so its name replaces its callee's: `q` says more than `out`."""
     if issubclass(type(x), Node):
         node: Any = x
-        if (
-            node.op is not None
-            and node.birth > start
-            and type(node.label) in (type(None), Variable)
-        ):
+        if node.birth > start and type(node.label) in (type(None), Variable):
             node.label = Variable(name)
     elif (type(x) is list or type(x) is tuple) and depth < 2:
         for i, item in enumerate(x[:MAX_ITEMS]):

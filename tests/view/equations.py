@@ -4,69 +4,26 @@ Names get their values from the lines that define them. A derivative gets its va
 differences through those same printed lines, so the engine has no say in it.
 """
 
+import ast
 import functools
-import math
 import random
 import re
 
 import numpy as np
-from scipy import special
+from vocabulary import FUNCTIONS
 
 import autograd as ag
 from autograd import Tensor, Value, composed
+from autograd.view.formulas import is_named
 from autograd.view.graph import graphs_of
 
 NAME = r"[A-Za-z][\w′]*"
 DERIVATIVE = rf"∂({NAME})/∂({NAME})(?:\|(direct|left|right|use \d+))?"
+OPTIONS = (
+    "ddof|eps|n|scale|lower|stride|padding|dilation|groups|row_weights|divisor|weight|pos_weight"
+)
+RANGE = r"\[(?:[\d×]+|\d+ entries): (?:all )?(\S+)(?: … (\S+))?(?:, \d+ × −∞)?\]"
 SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
-
-
-def _reduction(function):
-    def reduce(x, *more, axis=None, **options):
-        if more:
-            return function([x, *more])
-        return function(x, axis=axis, keepdims=axis is not None, **options)
-
-    return reduce
-
-
-def _cross_entropy(*args):
-    *z, y = args
-    z = np.atleast_2d(z[0] if len(z) == 1 else z)
-    picked = np.take_along_axis(special.log_softmax(z, -1), np.reshape(y, (-1, 1)).astype(int), -1)
-    return -picked.mean()
-
-
-class Places:
-    def __getitem__(self, key):
-        return key
-
-
-FUNCTIONS = {
-    **{
-        name: getattr(np, name)
-        for name in ["exp", "log", "log1p", "sin", "cos", "tanh", "sqrt", "abs", "sign"]
-    },
-    **{name: _reduction(getattr(np, name)) for name in ("sum", "mean", "var", "std")},
-    "largest": _reduction(np.max),
-    "reshape": np.reshape,
-    "transpose": np.transpose,
-    "maximum": np.maximum,
-    "where": np.where,
-    "array": np.array,
-    "ones": lambda *shape: np.ones(shape),
-    "sigma": special.expit,
-    "relu": lambda x: np.maximum(x, 0),
-    "softplus": lambda x: np.logaddexp(0, x),
-    "softmax": lambda x, axis=-1: special.softmax(x, axis),
-    "log_softmax": lambda x, axis=-1: special.log_softmax(x, axis),
-    "cross_entropy": _cross_entropy,
-    "binary_cross_entropy_with_logits": lambda z, t: np.mean(np.logaddexp(0, z) - t * z),
-    "indicator": lambda a, b=None: (a if b is None else a == b) * 1.0,
-    "inf": math.inf,
-    "NaN": math.nan,
-    "at": Places(),
-}
 
 
 class Transposed:
@@ -76,25 +33,42 @@ class Transposed:
         return np.swapaxes(x, -1, -2)
 
 
+class Entrywise(ast.NodeTransformer):
+    def visit_BoolOp(self, node):
+        name = ast.Name(f"logical_{type(node.op).__name__.lower()}", ast.Load())
+        return functools.reduce(
+            lambda a, b: ast.Call(name, [a, b], []), map(self.visit, node.values)
+        )
+
+
 @functools.cache
 def python(side):
     """One side of an equation, as Python."""
     side = re.sub(DERIVATIVE, lambda m: f"D('{m[1]}', '{m[2]}', '{m[3] or ''}')", side)
     side = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda m: f"**({m[0].translate(SUPERSCRIPTS)})", side)
-    side = re.sub(r"axis (\d(?:, \d)*)", r"axis=(\1)", side)
-    inside = r"(?:[^()]|\((?:[^()]|\([^()]*\))*\))*?"  # up to two levels of brackets
-    side = re.sub(rf"\(({inside}) at (\[[^]]*\]), 0 elsewhere\)", r"placed(\1, at\2)", side)
+    side = re.sub(r"axis (−?-?\d(?:, -?\d)*)", r"axis=(\1)", side)
+    side = re.sub(r"reduction (\w+)", r"reduction='\1'", side)
+    side = re.sub(r"window ([\d×]+)", lambda m: f"window=({m[1].replace('×', ', ')},)", side)
+    side = re.sub(rf", ({OPTIONS}) ", r", \1=", side)
+    side = re.sub(r"\[row, (\w+)\]", r"[in_each_row(\1)]", side).replace("sech**(2)", "sech2")
+    inside = "[^()]*?"
+    for _ in range(3):  # levels of brackets
+        inside = rf"(?:[^()]|\({inside}\))*?"
+    placed = rf"\(({inside}) (?:added )?at (\[[^]]*\]), ({inside}) elsewhere\)"
+    side = re.sub(placed, r"placed(\1, at\2, \3)", side)
     side = re.sub(r"(?<![\w.])1\(", "indicator(", side)
     side = re.sub(r"(?<![\w)\]\[])(?<!\], )(\[(?:[^\[\]]|\[[^\[\]]*\])*\])", r"array(\1)", side)
     words = {
         "−": "-", "·": "*", "^": "**", "σ": "sigma", "Σ": "sum", "ᵀ": "**T", "∞": "inf",
         " = ": " == ", "≥": ">=", "≤": "<=", "≠": "!=",  "′": "_", ".grad": "_grad",
-        "ddof ": "ddof=",
+        "…": "...",
     }  # fmt: skip
     side = re.sub(r"\bmax\(", "largest(", side)
     for printed, meant in words.items():
         side = side.replace(printed, meant)
-    return compile(side, side, "eval")
+    return compile(
+        ast.fix_missing_locations(Entrywise().visit(ast.parse(side, mode="eval"))), side, "eval"
+    )
 
 
 def sides_of(equation):
@@ -105,17 +79,23 @@ def sides_of(equation):
 
 
 class Reader:
-    """`inputs` are the leaves and constants by name; `forward`, the formula for each other name."""
+    """`inputs` are the leaves and constants by name; `forward`, the formula for each other name.
 
-    def __init__(self, inputs, forward, shapes, constant=()):
+    A name in `exact` stands for that value, so that a constant printed as 0.7071 is judged in its
+    own line and not in each that follows.
+    """
+
+    def __init__(self, inputs, forward, shapes, constant=(), exact=None):
         self.inputs, self.forward, self.shapes, self.constant = inputs, forward, shapes, constant
-        self.values = None
+        self.values, self.exact, self.rounding = None, exact or {}, {}
         self.values = self.run()
 
     def evaluate(self, side, values=None, shape=None):
-        def placed(piece, key):
-            whole = np.zeros(shape)
-            np.add.at(whole, key, np.reshape(piece, whole[key].shape))
+        def placed(piece, key, rest):
+            whole = np.zeros(np.shape(rest) or shape) + rest
+            whole[key] = 0
+            fits = np.size(piece) == whole[key].size
+            np.add.at(whole, key, np.reshape(piece, whole[key].shape) if fits else piece)
             return whole
 
         names = {k.replace("′", "_"): x for k, x in (values or self.values).items()}
@@ -129,8 +109,12 @@ class Reader:
             if name in self.constant and self.values:
                 values[name] = self.values[name]
                 continue
-            x = self.evaluate(formula, values)
-            values[name] = x.reshape(self.shapes.get(name, x.shape)) + (by if name == moved else 0)
+            x = self.evaluate(formula, values, self.shapes.get(name))
+            x = x.reshape(self.shapes.get(name, x.shape))
+            if name in self.exact and not self.values:
+                with np.errstate(invalid="ignore"):
+                    self.rounding[name] = np.nan_to_num(self.exact[name] - x)
+            values[name] = x + self.rounding.get(name, 0) + (by if name == moved else 0)
         return values
 
     @functools.cache  # noqa: B019
@@ -160,15 +144,22 @@ class Reader:
     def check(self, equation):
         """Arithmetic must hold to the last digit printed; a derivative, as differences can tell."""
         *sides, last = sides_of(equation)
-        result = self.evaluate(last)
+        ends = re.fullmatch(RANGE, last)  # a large array is printed as its range
+        result = self.evaluate(f"[{ends[1]}, {ends[2] or ends[1]}]" if ends else last)
         with np.errstate(divide="ignore"):
             unit = 10 ** (np.floor(np.log10(abs(result))) - 3)
+        of = re.fullmatch(DERIVATIVE, sides[0])
+        shape = np.shape(self.values[of[2]]) if of else self.shapes.get(sides[0], result.shape)
         for side in sides:
-            got = self.evaluate(side, shape=result.shape)
+            got = self.evaluate(side, shape=shape)
+            got = np.array([got[got != -np.inf].min(), got.max()]) if ends else got
             assert np.squeeze(got).shape == np.squeeze(result).shape, equation
             with_names = set(python(side).co_names) - set(FUNCTIONS)
             room = 1.001 * unit + (2e-6 if "∂" in equation else 1e-12) * bool(with_names)
-            assert np.all(abs(got.reshape(result.shape) - result) <= room), (equation, side, got)
+            got, finite = got.reshape(result.shape), np.isfinite(result)
+            assert np.array_equal(got[~finite], result[~finite]), equation
+            gaps = abs(got[finite] - result[finite])
+            assert np.all(gaps <= np.asarray(room)[finite]), (equation, side, got)
 
 
 SCALAR_STEPS = [
@@ -215,7 +206,35 @@ def random_graph(seed):
     return rng.choice(ends)(), inputs
 
 
+def values_of(root):
+    (graph,) = graphs_of([root], [])
+    return {graph.names.of(node): node.data for node in graph.order}
+
+
 def shapes_of(root):
     """The shape of each node by name, since a printed sum does not say if it keeps its axis."""
+    return {name: np.shape(x) for name, x in values_of(root).items()}
+
+
+def inputs_of(root):
+    """The leaves and the named constants, which a student would have from the program."""
     (graph,) = graphs_of([root], [])
-    return {graph.names.of(node): np.shape(node.data) for node in graph.order}
+    inputs = {}
+    for item, record in zip(graph.items, graph.records, strict=True):
+        for position, x in enumerate(record.operands if record else ()):
+            if getattr(x, "op", None) is None and is_named(record, position):
+                inputs[graph.names.of(x, record, position)] = record.values[position]
+            if record.op.name == "cross_entropy" and position == 0:  # j runs over the classes
+                inputs["j"] = np.arange(x.shape[record.params.get("axis", -1)])
+    return inputs
+
+
+def weighted_sum_of(sample):
+    """Uneven weights, so that no mistake hides behind an upstream gradient of ones."""
+    result = sample.function(
+        *[Tensor(x, label=n) for x, n in zip(sample.args, "abcdef", strict=False)]
+    )
+    weights = np.random.default_rng(0).normal(size=result.shape)
+    root = (result * Tensor(weights, requires_grad=False, label="w")).sum()
+    root.label = "out"
+    return root

@@ -4,7 +4,16 @@ import re
 
 import numpy as np
 import pytest
-from equations import Reader, random_graph, shapes_of, sides_of
+from equations import (
+    Reader,
+    inputs_of,
+    random_graph,
+    shapes_of,
+    sides_of,
+    values_of,
+    weighted_sum_of,
+)
+from op_samples import SAMPLES
 
 import autograd as ag
 from autograd import Tensor, Value, composed
@@ -20,19 +29,37 @@ def printed(*roots):
     return sections
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_every_equation_of_a_random_graph_is_true(seed):
-    root, inputs = random_graph(seed)
+def count_true(root, inputs, exact=None):
+    """Checks each equation, and says how many there are."""
     root.label = "out"
     sections = printed(root)
     del sections["Result"]
     lines = {line: remark for section in sections.values() for line, remark in section.items()}
+    # A rule that is not written out still claims its result.
+    lines = {re.sub(r" = [^=]*\(the rule of [^=]* = ", " = ", k): v for k, v in lines.items()}
     forward = dict(sides_of(line)[:2] for line in lines if line[0] != "∂")
     constant = [line.split()[0] for line, remark in lines.items() if "held constant" in remark]
-    reader = Reader(inputs, forward, shapes_of(root), constant)
-    assert len(lines) > 8
+    reader = Reader(inputs, forward, shapes_of(root), constant, exact)
     for line in lines:
         reader.check(line)
+    return len(lines)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_every_equation_of_a_random_graph_is_true(seed):
+    assert count_true(*random_graph(seed)) > 8
+
+
+# These stand only inside the rules of other ops, and the reader has no word for them.
+INNER = {"windows", "overlap_add", "assemble"}
+
+
+@pytest.mark.parametrize(
+    "sample", [s for s in SAMPLES if s.id not in INNER], ids=lambda sample: sample.id
+)
+def test_every_equation_of_each_op_is_true(sample):
+    root = weighted_sum_of(sample)
+    assert count_true(root, inputs_of(root), values_of(root)) > 3
 
 
 @pytest.mark.parametrize(
@@ -74,6 +101,7 @@ def test_an_array_is_differentiated_through_one_number():
 def test_variance_and_indexing_read_as_in_a_textbook():
     x = Tensor([1.0, 2.0, 6.0])
     assert "= 2 / 3 · (x − mean(x)) =" in ag.explain(x.var()).text
+    assert "/ sqrt(var(x) + 1e−5)" in ag.explain(ag.layer_norm(x)[0]).text
     assert "= (1 at [1], 0 elsewhere) = [0, 1, 0]" in ag.explain(x[1]).text
 
 

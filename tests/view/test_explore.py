@@ -4,7 +4,17 @@ import re
 
 import numpy as np
 import pytest
-from equations import Reader, random_graph, shapes_of, sides_of
+from equations import (
+    RANGE,
+    Reader,
+    inputs_of,
+    random_graph,
+    shapes_of,
+    sides_of,
+    values_of,
+    weighted_sum_of,
+)
+from op_samples import SAMPLES
 from picture_text import AWKWARD
 from whole_models import micrograd_net, roots_that_fail, scalar_net, transformer
 
@@ -221,10 +231,27 @@ def equations_of(story):
         yield " = ".join(filter(None, (formulas[1], formulas[0], *values)))
     else:
         yield from (f"{f} = {v}" for f, v in zip(formulas, values, strict=True) if f and v)
-    if story["signs"] == ["×", "="]:
+    if story["signs"] == ["×", "="] and not any(re.fullmatch(RANGE, v) for v in values):
         yield "({}) · ({}) = {}".format(*values)
     lines = [story["sum"].removeprefix("so far ").partition(";")[0], *story["notes"]]
     yield from (line.removesuffix(", held constant") for line in lines if " = " in line)
+
+
+def count_true(page, root, inputs, exact=None):
+    """Checks each equation of each step, and says how many there are."""
+    forward, constant, lines = {}, [], []
+    for story in stories(page):
+        lines += [line for line in equations_of(story) if "is an array" not in line]
+        for note in (note for note in story["notes"] if " = " in note):
+            name, formula = sides_of(note.rpartition("those of ")[2])[:2]
+            forward[name] = formula
+            constant += [name] * note.endswith("held constant")
+        if story["signs"] == ["="]:
+            forward[story["formulas"][1]] = story["formulas"][0]
+    reader = Reader(inputs, forward, shapes_of(root), constant, exact)
+    for line in lines:
+        reader.check(line)
+    return len(lines)
 
 
 def test_every_equation_of_random_graphs_is_true(show):
@@ -232,21 +259,21 @@ def test_every_equation_of_random_graphs_is_true(show):
     for seed in range(24):
         root, inputs = random_graph(seed)
         root.label = "out"
-        steps = stories(show(ag.explore(root, depth=9)))
-        forward, constant, lines = {}, [], []
-        for story in steps:
-            lines += [line for line in equations_of(story) if "is an array" not in line]
-            for note in (note for note in story["notes"] if " = " in note):
-                name, formula = sides_of(note.rpartition("those of ")[2])[:2]
-                forward[name] = formula
-                constant += [name] * note.endswith("held constant")
-            if story["signs"] == ["="]:
-                forward[story["formulas"][1]] = story["formulas"][0]
-        reader = Reader(inputs, forward, shapes_of(root), constant)
-        for line in lines:
-            reader.check(line)
-        checked += len(lines)
+        checked += count_true(show(ag.explore(root, depth=9)), root, inputs)
     assert checked > 800
+
+
+# `explain` is tested on every sample, and writes the same formulas. These are one of each kind.
+KINDS = """conv2d avg_pool2d-kernel_size=2 fused.batch_norm fused.attention-causal bell
+solve-vector add-broadcast fused.binary_cross_entropy_with_logits-all-tracked-mean"""
+
+
+@pytest.mark.parametrize(
+    "sample", [s for s in SAMPLES if s.id in KINDS.split()], ids=lambda s: s.id
+)
+def test_every_equation_of_an_op_is_true(show, sample):
+    root = weighted_sum_of(sample)
+    assert count_true(show(ag.explore(root, depth=9)), root, inputs_of(root), values_of(root)) > 5
 
 
 def test_a_square_says_which_operand_is_meant(show):
@@ -349,6 +376,18 @@ def test_an_overview_is_readable_and_fit_stays(show):
     fitted = page.locator(".world").bounding_box()
     page.click("[data-do=next]")
     assert page.locator(".world").bounding_box() == fitted
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_a_short_model_of_wide_layers_starts_within_the_window(show, page, width):
+    layers = [nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(4, 4, 3)]
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.2), nn.Linear(4, 10))
+    loss = model(np.random.default_rng(0).normal(size=(5, 1, 8, 8))).var()
+    page.set_viewport_size({"width": width, "height": 720})
+    show(ag.explore(loss))
+    boxes = [card.bounding_box() for card in page.locator(".world .node").all()]
+    assert all(0 <= box["x"] <= width - box["width"] for box in boxes)
+    assert len(boxes) > 1
 
 
 def test_space_presses_the_button_that_has_the_focus(show):

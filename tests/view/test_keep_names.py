@@ -38,6 +38,16 @@ def test_a_node_has_the_name_of_the_outermost_call_that_made_it():
     assert type(pickle.loads(pickle.dumps(y.label))) is str
 
 
+def test_an_input_that_a_function_made_keeps_its_name():
+    def program():
+        length, noise = Value(0.3), Value(0.1)
+        return length + noise
+
+    with ag.keep_names():
+        y = program()
+    assert names(y) == ["length", "noise", "y"]
+
+
 def test_nothing_is_watched_outside_the_block_even_after_an_error():
     with pytest.raises(TypeError), ag.keep_names():
         forward(None)

@@ -107,7 +107,8 @@ function brief(x, digits = DIGITS) {
   if (isNumber(x)) return numeral(x, digits);
   if (!x.entries) {
     const size = x.shape.length > 1 ? x.shape.join("×") : `${counted(x.shape[0])} entries`;
-    const span = [...new Set(x.range)].map((end) => numeral(end, digits)).join(" … ");
+    const ends = [...new Set(x.range)].map((end) => numeral(end, digits));
+    const span = ends.length === 1 && !oddities(x) ? `all ${ends[0]}` : ends.join(" … ");
     return `[${size}: ${[span, oddities(x)].filter(Boolean).join(", ") || "empty"}]`;
   }
   const width = x.shape.at(-1);

@@ -1,6 +1,6 @@
 // Opening and closing: each change builds the scenes again, and lays them out for the window.
 
-const SMALL_GRAPH = 30; // vertices; such a graph starts with every group open
+const SMALL_GRAPH = 30; // vertices; such a graph starts with every group open, if it can
 const MOST_TRIES = 12; // of opening a group, to see how much the window can show
 const EDGES_TRIED = 600_000; // in all those tries, so that a huge graph opens quickly
 let scenes, steps, laid;
@@ -55,19 +55,29 @@ function show() {
   highlight();
 }
 
-// Starts with the groups that the options name and then, largest first, those that leave it readable.
-function openAtStart() {
+// Opens the groups that the options name and, with `whole`, all those of a small graph.
+function openAsTold(whole) {
   for (const graph of data.graphs) {
     for (const group of graph.groups.slice(1)) {
       group.depth = (group.home.depth ?? 0) + 1;
-      const all =
-        data.depth === null ? graph.inputs.length <= SMALL_GRAPH : group.depth <= data.depth;
-      const first = graph.blockOf(group).items[0] === group;
-      if (first && (group.wanted || (all && group.wanted === null && group.home.open)))
-        expose(graph, group);
+      const small = whole && graph.inputs.length <= SMALL_GRAPH;
+      const all = data.depth === null ? small : group.depth <= data.depth;
+      const block = graph.blockOf(group);
+      if (block.items[0] !== group) continue;
+      if (group.wanted || (all && group.wanted === null && group.home.open)) expose(graph, group);
+      else if (!whole) [block.chosen, group.open] = [null, false];
     }
   }
   build();
+}
+
+// Starts with those groups and then, largest first, with any that leave the graph readable.
+function openAtStart() {
+  openAsTold(true);
+  // A composed function is there to be seen from inside, but a model's layers may as well be shut.
+  const isModel = (graph) => graph.inputs.some((_, i) => graph.form(i).role === "parameter");
+  const small = data.graphs.some((graph) => graph.inputs.length <= SMALL_GRAPH && isModel(graph));
+  if (small && data.depth === null && zoomToFit(laid) < 0.9 * READABLE) openAsTold(false);
   const refused = new Set();
   const edges = total(data.graphs.map((graph) => total(graph.inputs.map((row) => row.length))));
   let cards = scenes.flatMap((scene) => scene.cards);
