@@ -220,7 +220,7 @@ def inputs_of(root):
     """The leaves and the named constants, which a student would have from the program."""
     (graph,) = graphs_of([root], [])
     inputs = {}
-    for item, record in zip(graph.items, graph.records, strict=True):
+    for record in graph.records:
         for position, x in enumerate(record.operands if record else ()):
             if getattr(x, "op", None) is None and is_named(record, position):
                 inputs[graph.names.of(x, record, position)] = record.values[position]
