@@ -55,6 +55,7 @@ FUNCTIONS = ["sigmoid", "softplus", "softmax", "log_softmax"]
 ACTIVATIONS = [[name, [500, 400], dtype] for dtype in ("float32", "float64") for name in FUNCTIONS]
 ACTIVATIONS_2 = [[name, [3000, 37], "float32"] for name in FUNCTIONS]
 
+LOGITS = [[[32, 10]], [[1024, 1000]]]
 FIT = [[[64, 32, 10], 1437, 32]]
 
 MICROGRAD = {"micrograd": "operators"}
@@ -177,6 +178,29 @@ SECTIONS = [
         unit="B",
     ),
     Section("grad of Rosenbrock's function", "gradient", {"torch": "gradient"}, [[10], [100_000]]),
+    Section("Per-sample gradients under jit", "per_sample", {"jax": "per_sample"}, SMALL, SMALL_2),
+    Section(
+        "Per-sample gradients against the batch's",
+        "per_sample",
+        {"glassgrad": "batch_gradient"},
+        SMALL,
+        SMALL_2,
+        least=1 / 3,
+    ),
+    Section(
+        "A 200 x 4 Jacobian through an ODE", "jacobian", {"torch": "jacobian"}, [[]], limits=(0.5,)
+    ),
+    Section("A textbook loss through fuse", "textbook_fused", {"glassgrad": "textbook"}, LOGITS),
+    Section(
+        "A textbook loss as derive's op", "textbook_derived", {"glassgrad": "textbook"}, LOGITS
+    ),
+    Section(
+        "derive, with loading SymPy",
+        "derive",
+        {},
+        [["layer norm"], ["softmax of X @ W"]],
+        limits=(2, 2),
+    ),
     Section("nn.fit under jit, per epoch", "epoch", {"torch": "epoch"}, FIT, least=5),
     Section("nn.fit, 100 epochs and compiling", "epoch_with_compiling", {"torch": "epoch"}, FIT),
     Section(

@@ -198,6 +198,55 @@ def gradient(size):
     return Case(partial(ag.grad(workloads.rosenbrock), np.linspace(-1, 1, size)))
 
 
+def per_sample(*description, wrap=lambda f: ag.vmap(f, (None, 0, 0))):
+    model, _, x, y = _model(*description)
+    compiled = ag.jit(wrap(ag.grad(lambda model, x, y: ag.cross_entropy(model(x), y))))
+    return Case(
+        lambda: compiled(model, x, y),
+        lambda g: [g["0.bias"].reshape(-1, len(g["0.bias"].T)).mean(0)[0]],
+    )
+
+
+batch_gradient = partial(per_sample, wrap=lambda f: f)
+
+
+def jacobian():
+    solve = partial(workloads.predators_and_prey, stack=ag.stack, y=workloads.POPULATIONS)
+    return Case(partial(ag.jacobian(solve), workloads.RATES_OF_CHANGE), lambda j: j[-1])
+
+
+def _textbook_loss(z, y):
+    q = ag.exp(z) / ag.exp(z).sum(1, keepdims=True)
+    return -ag.log(q[np.arange(len(y)), y]).mean()
+
+
+def textbook(shape, wrap=lambda f: f):
+    z, y = workloads.loss_data("classes", shape, "float32")
+    return Case(partial(ag.value_and_grad(wrap(_textbook_loss)), z, y), lambda result: result[:1])
+
+
+textbook_fused = partial(textbook, wrap=ag.fuse)
+textbook_derived = partial(
+    textbook, wrap=lambda f: ag.derive(f, *workloads.loss_data("classes", (4, 3), "float32")).op
+)
+
+
+def derive(name):
+    """The first call in a process of its own, which includes loading SymPy."""
+    script = f"""if True:
+        import time, numpy as np, autograd as ag
+        x, w, y = np.random.rand(4, 3), np.random.rand(3, 2), np.array([0, 1, 1, 0])
+        start = time.perf_counter()
+        if {name == "layer norm"}:
+            ag.derive(lambda x: (x - x.mean(1)[:, None]) / ag.sqrt(x.var(1)[:, None] + 1e-5), x)
+        else:
+            ag.derive(lambda w, x, y: ag.composed.cross_entropy(x @ w, y, stable=False), w, x, y)
+        print(time.perf_counter() - start)
+    """
+    cached = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return float(subprocess.check_output([sys.executable, "-c", script], env=cached))
+
+
 def _start_compiler():
     ag.jit(ag.sin)(1.0)
 

@@ -100,6 +100,20 @@ def loss(kind, shape, dtype):
     )
 
 
+def per_sample(sizes, batch, activation, dtype):
+    layers, x, y = jax.device_put(workloads.classifier_data(sizes, batch, dtype))
+
+    def objective(layers, x, y):
+        for weight, bias in layers[:-1]:
+            x = ACTIVATIONS[activation](weight @ x + bias)
+        return -jax.nn.log_softmax(layers[-1][0] @ x + layers[-1][1])[y]
+
+    compiled = jax.jit(jax.vmap(jax.grad(objective), (None, 0, 0)))
+    return Case(
+        lambda: compiled(layers, x, y), lambda g: [g[0][1].mean(0)[0]], jax.block_until_ready
+    )
+
+
 def compile_step(*model):
     jax.jit(jnp.sin)(1.0)  # starting the compiler is not counted, for either engine
     return first_run_seconds(step(*model))

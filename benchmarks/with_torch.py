@@ -94,3 +94,9 @@ def gradient(size):
         return torch.autograd.grad(workloads.rosenbrock(x), x)[0].numpy()
 
     return Case(run)
+
+
+def jacobian():
+    p, y = torch.tensor(workloads.RATES_OF_CHANGE), torch.tensor(workloads.POPULATIONS)
+    rows = torch.func.jacrev(lambda p: workloads.predators_and_prey(p, torch.stack, y))
+    return Case(lambda: rows(p), lambda j: j[-1])

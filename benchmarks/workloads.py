@@ -102,4 +102,22 @@ def rosenbrock(x):
     return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
 
 
+def predators_and_prey(p, stack, y):
+    """100 Runge-Kutta steps: 200 numbers, from the 4 parameters p."""
+
+    def slope(y):
+        return stack([p[0] * y[0] - p[1] * y[0] * y[1], p[2] * y[0] * y[1] - p[3] * y[1]])
+
+    h, path = 0.05, []
+    for _ in range(100):
+        k1 = slope(y)
+        k2 = slope(y + h / 2 * k1)
+        k3 = slope(y + h / 2 * k2)
+        k4 = slope(y + h * k3)
+        y = y + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+        path.append(y)
+    return stack(path).reshape(-1)
+
+
+RATES_OF_CHANGE, POPULATIONS = np.array([1.1, 0.4, 0.1, 0.4]), np.array([10.0, 5.0])
 RATE = 0.01
