@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from ..ops import elementwise as e
+from ..ops.reductions import sum_op
 from .expressions import Expr, entrywise, literal
 
 Weight = Any  # an int or a Fraction, so that no constant is ever rounded into a match
@@ -108,13 +109,21 @@ def reciprocal(x: Expr) -> Expr:
     return parts[0][1] if [w for w, _ in parts] == [-1] else entrywise(e.divide, ONE, x)
 
 
-def _is_complement(parts: list[Weighted]) -> bool:
-    """1 - p and the like. Its digits come from this very subtraction, so it is not regrouped."""
+def _may_cancel(parts: list[Weighted]) -> bool:
+    """1 - p, or 1 + x if x may be negative. Its digits come from this very step, so it is not
+    regrouped: where x is -1, (1 + x) + eps is eps, but 1 + (x + eps) is 0."""
     if len(parts) != 2 or (parts[0][1].number is None) == (parts[1][1].number is None):
         return False
     (a, x), (b, y) = parts
     (c, x), (d, y) = unscaled(x), unscaled(y)
-    return bool(a * b * c * d * (x.number or y.number or 0) < 0)
+    sign = a * b * c * d * (x.number or y.number or 0)
+    return bool(sign < 0 or (sign > 0 and not (_is_positive(x) or _is_positive(y))))
+
+
+def _is_positive(x: Expr) -> bool:
+    parts = [(weight, part.key) for weight, part in factors(x)]
+    is_square = len(parts) == 2 and parts[0] == parts[1]
+    return is_square or x.op is e.exp or (x.op is sum_op and x.args[0].op is e.exp)
 
 
 class Operation(NamedTuple):
@@ -129,7 +138,7 @@ class Operation(NamedTuple):
         alone = True
         for path, weight, x in found:
             parts = self.split(x)
-            if len(found) < 2 * REACH and (alone or self is PRODUCT or not _is_complement(parts)):
+            if len(found) < 2 * REACH and (alone or self is PRODUCT or not _may_cancel(parts)):
                 found += [Piece((*path, i), weight * w, part) for i, (w, part) in enumerate(parts)]
             alone = alone and len(parts) == 1
         return found

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..fused.log_softmax_ops import log_softmax_op, logsumexp_op
+from ..fused.sigmoid_ops import sigmoid_op
 from ..fused.softmax_ops import softmax_op
 from ..group import Group, group, group_of
 from ..node import Node, Record, by_birth, data_of
 from ..operands import Number, quiet, shape_of
-from ..ops import elementwise as e, indexing, lists
+from ..ops import elementwise as e, indexing, lists, special
 from ..ops.variadic import Variadic
 from . import rows
 from .expressions import (
@@ -113,6 +114,8 @@ class Plan:
             old.value = node
         if type(record.op) is Variadic and record.op.name in _ON_LISTS:
             old = _of_array(old)
+        elif record.op is special.expit:
+            old = _in_place_of(old, Expr(sigmoid_op, args, {}, old.shape))
         elif record.op is lists.choose:
             old = self._looked_up(old)
         new = rewritten(old, rules)

@@ -11,7 +11,7 @@ from ..fused.log_softmax_ops import log_softmax_op, logsumexp_op
 from ..fused.sigmoid_ops import log_sigmoid_op, sigmoid_op, softplus_op
 from ..fused.softmax_ops import softmax_op
 from ..operands import Shape
-from ..ops import elementwise as e, reductions, trigonometry
+from ..ops import elementwise as e, reductions, special, trigonometry
 from . import rows, stable
 from .arithmetic import scaled
 from .expressions import Expr, entrywise, literal, reshaped
@@ -32,6 +32,7 @@ ENTRYWISE: dict[str, Any] = {
     op.name: op for op in (*_OPS, trigonometry.cosh, stable.log1mexp, stable.log_cosh)
 } | {
     "times": e.times,
+    "xlogy": special.xlogy,
     "weighted": stable.weighted,
     "binary_cross_entropy_with_logits": stable.binary_loss,
 }

@@ -1,7 +1,8 @@
 """Ops on plain data leave no record. So `fuse` passes such arguments as nodes that keep one.
 
 They are never tracked, so they cost a backward pass nothing. Whatever they have no op for is done
-by NumPy on their numbers, as it would have been.
+by NumPy, on the very array that the function would have held. So views and changes in place need
+no imitation: a node only has to notice that its array has changed.
 """
 
 from __future__ import annotations
@@ -15,17 +16,19 @@ import numpy as np
 from ..mode import mode
 from ..node import Node, Record, data_of, is_tracked
 from ..op import Op
-from ..operands import Number, Params, dtype_of, shape_of
+from ..operands import Number, Operand, Params, dtype_of, shape_of
 from ..operands.record import keep
 from ..operands.tree import branches, is_plain_container, leaves, refill
 from ..ops.elementwise import astype, cast
-from ..ops.indexing import getitem, index
+from ..ops.indexing import gather, getitem, index
 from ..ops.shapes import reshape_op, transpose_op
 from ..tensor import Tensor
 from ..value import Untracked, Value
+from .expressions import identity_of, same_numbers
 
 Records = dict[Node, Record]
 _DTYPES = (np.float32, np.float64, np.int32, np.int64)
+_SELECTIONS = (getitem, gather, reshape_op, transpose_op)
 
 
 def _on_numbers(function: Callable[..., Any], reflected: bool = False) -> Any:
@@ -44,10 +47,12 @@ def _is_whole(x: Number) -> bool:
     return isinstance(x, Noted) and dtype_of(x).kind == "i"
 
 
-def _is_view(op: Op, out: Node, of: Number) -> bool:
-    if op not in (getitem, reshape_op, transpose_op) or not shape_of(out):
-        return False
-    return type(data_of(out)) is not np.ndarray or np.may_share_memory(data_of(out), data_of(of))
+def _is_numpy(x: Number) -> bool:
+    return issubclass(type(x), (np.ndarray, np.generic))  # to `isinstance`, a stand-in is too
+
+
+def _both_ways(function: Callable[..., Any]) -> tuple[Any, Any]:
+    return _on_numbers(function), _on_numbers(function, reflected=True)
 
 
 class Noted:
@@ -57,15 +62,24 @@ class Noted:
     node: Any
     records: Records
     is_plain: bool  # whether the function would have held a float or an array here, and no node
+    array: Any = None  # that array
 
     def _apply(self, op: Op, operands: Sequence[Number], params: Params) -> Number:
         if not mode.rewriter:  # the function has stored this somewhere, and the call is over
             return op(*unwrapped(list(operands)), **params)
-        nodes = [x.node if isinstance(x, Noted) else x for x in operands]
+        plain = all(getattr(x, "is_plain", False) for x in operands if isinstance(x, Node))
+        part: Any = None
+        if plain and op in _SELECTIONS and getattr(operands[0], "array", None) is not None:
+            part = op(*unwrapped(list(operands)), **params)  # a view, if NumPy makes one
+        nodes = [
+            x.node_for(part if i == 0 else None) if isinstance(x, Noted) else x
+            for i, x in enumerate(operands)
+        ]
         out = op(*nodes, **params)
         if not isinstance(out, Node) or is_tracked(out):
             return out
-        plain = all(getattr(x, "is_plain", False) for x in operands if isinstance(x, Node))
+        if _is_numpy(part) and not part.shape and not same_numbers(part, data_of(out)):
+            return _wrapped(part[()], self.records)  # the array has changed since
         if dtype_of(out).kind == "f":
             if op.elementwise and op is not cast and any(map(_is_whole, operands)):
                 # To a pattern, whole numbers are floats too.
@@ -75,10 +89,11 @@ class Noted:
             self.records[out] = Record(op, nodes, [None] * len(nodes), values, params, data_of(out))
         elif not (plain and dtype_of(out).kind == "i" and shape_of(out)):
             return as_plain(out) if plain else out
-        result = noted(out, self.records, plain)
-        if plain and isinstance(result, NotedArray) and _is_view(op, out, nodes[0]):
-            result.base = self, op, params
-        return result
+        return noted(out, self.records, plain, part)
+
+    def node_for(self, part: Number) -> Any:
+        """The node from which to select `part`."""
+        return self.node
 
     def _kept(self) -> Number:
         return data_of(self.node)
@@ -86,21 +101,25 @@ class Noted:
     def _no_rule(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Number:
         if any(map(is_tracked, leaves((args, kwargs)))) or not self.is_plain:
             return self.node._no_rule(function, args, kwargs)
-        result = function(*unwrapped(args), **unwrapped(kwargs))
-        for target in leaves(kwargs.get("out")):
-            if isinstance(target, NotedArray):
-                target[...] = result
-        return result
+        return function(*unwrapped(args), **unwrapped(kwargs))
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("node", "is_plain", "dtype", "sort", "fill", "put"):
+        if name.startswith("_") or name in ("node", "is_plain", "dtype"):
             raise AttributeError(name)
         return getattr(unwrapped(self), name)
 
     data, grad, requires_grad = map(_of_node, ("data", "grad", "requires_grad"))
-    __floordiv__, __rfloordiv__ = (_on_numbers(operator.floordiv, r) for r in (False, True))
-    __mod__, __rmod__ = (_on_numbers(operator.mod, r) for r in (False, True))
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
+    __mod__, __rmod__ = _both_ways(operator.mod)
+    __divmod__, __rdivmod__ = _both_ways(divmod)
+    __lshift__, __rlshift__ = _both_ways(operator.lshift)
+    __rshift__, __rrshift__ = _both_ways(operator.rshift)
     __repr__, __str__ = _on_numbers(repr), _on_numbers(str)
+
+    def __hash__(self) -> int:
+        """As a key, a number is its value. Anything else is itself, as a node is."""
+        is_number = self.is_plain and not shape_of(self) and not isinstance(self.data, Operand)
+        return hash(unwrapped(self)) if is_number else id(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, ([unwrapped(self)], 0)
@@ -112,24 +131,28 @@ class NotedNumber(Noted, Untracked):
 
     # Two floats are equal if their numbers are, unlike two Values.
     __eq__, __ne__ = _on_numbers(operator.eq), _on_numbers(operator.ne)
-    __hash__ = Node.__hash__
+    __hash__ = Noted.__hash__
     sum = mean = lambda self: self  # np.exp of a float is a NumPy scalar, which has these
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(data_of(self), dtype)
 
 
-def _in_place(function: Callable[[Any, Any], Any]) -> Any:
+def _in_place(name: str) -> Any:
+    function, in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
+
     def method(self: NotedArray, other: Number) -> Any:
         if not self.is_plain:
-            done = getattr(self.node, f"__i{function.__name__}__")(unwrapped(other))
-            return NotImplemented if done is NotImplemented else self
+            update = getattr(self.node, f"__i{name}__", lambda _: NotImplemented)
+            return NotImplemented if update(unwrapped(other)) is NotImplemented else self
         new = function(self, other)
-        if not (isinstance(new, NotedArray) and new.is_plain and self.shape == new.shape != ()):
+        if self.array is None or isinstance(unwrapped(other), Node):
             return new
-        if not np.can_cast(new.dtype, self.dtype, "same_kind"):
-            raise TypeError(f"{new.dtype} does not fit in place of {self.dtype}")
-        self.become(new if new.dtype == self.dtype else new.astype(self.dtype))
+        if isinstance(new, NotedArray) and new.dtype != self.dtype:
+            new = new.astype(self.dtype)
+        self.array = in_place(self.array, unwrapped(other))
+        if isinstance(new, NotedArray):
+            self.stand_for(new.node)
         return self
 
     return method
@@ -138,45 +161,70 @@ def _in_place(function: Callable[[Any, Any], Any]) -> Any:
 class NotedArray(Noted, Tensor):
     def __init__(self, node: Tensor) -> None:
         self._start(None, data_of(node))
-        self.base: Any = None  # the caller's array, or the step of which this is a view
+        self._overwritten: tuple[Any, Any] = None, None  # the latest row: where, and what it held
 
-    def become(self, new: Any) -> None:
-        """A change in place. It reaches whatever shares this array's memory."""
-        self.node = new.node
-        if isinstance(self.base, tuple):
-            whole, op, params = self.base
-            array = unwrapped(whole)
-            if op is getitem:
-                array[params["key"]] = data_of(new)
-            else:
-                op(array, **params)[...] = data_of(new)
-            whole.become(_wrapped(array, self.records))
-        elif self.base is not None:
-            self.base[...] = data_of(new)
+    @property
+    def node(self) -> Any:
+        if self.array is not None and self._has_changed():
+            self.stand_for(Tensor(self.array, requires_grad=False))
+        return self._node
+
+    @node.setter
+    def node(self, node: Tensor) -> None:
+        self._node = node
+
+    def stand_for(self, node: Tensor) -> None:
+        self._node, self._seen = node, identity_of(self.array)
+
+    def _has_changed(self) -> bool:
+        if isinstance(self.array, Operand):  # as under `jit`
+            return identity_of(self.array) is not self._seen
+        return not same_numbers(self.array, data_of(self._node))
+
+    def node_for(self, part: Number) -> Any:
+        # The part will notice a change for itself, so a loop over the rows reads each one once.
+        return self._node if _is_numpy(part) else self.node
+
+    shape = property(lambda self: self._node.shape)
+    dtype = property(lambda self: self._node.dtype)
+
+    def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
+        self._overwritten = None, None
+        return index(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not self.is_plain or is_tracked(value):
-            self.node[unwrapped(key)] = unwrapped(value)
-            return
-        array = unwrapped(self)
-        array[unwrapped(key)] = unwrapped(value)
-        self.become(_wrapped(array, self.records))
+        target = self.node if self.array is None or is_tracked(value) else self.array
+        numbers = unwrapped(value)
+        if type(key) is int and type(target) is type(numbers) is np.ndarray and target.ndim > 1:
+            # NumPy shuffles what is no array by `x[i], x[j] = x[j], x[i]`, which must lose no row.
+            place, held = self._overwritten
+            self._overwritten = target[key].__array_interface__, target[key].copy()
+            numbers = held if numbers.__array_interface__ == place else numbers
+        target[unwrapped(key)] = numbers
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(unwrapped(self), dtype, copy=copy)
 
     def copy(self) -> Any:
         return noted(self.node if self.is_plain else self.node.copy(), self.records, self.is_plain)
+
+    __pos__ = copy
 
     def flatten(self) -> Any:
         return self.reshape(-1).copy()
 
     __iter__ = lambda self: (self[i] for i in range(len(self)))  # noqa: E731
-    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
-    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
-    __ipow__ = _in_place(operator.pow)
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ["add", "sub", "mul", "truediv"])
+    __ipow__, __imatmul__, __imod__ = map(_in_place, ["pow", "matmul", "mod"])
+    __ifloordiv__ = _in_place("floordiv")
 
 
-def noted(node: Any, records: Records, is_plain: bool) -> Any:
-    x = NotedNumber(node) if isinstance(node, Value) else NotedArray(node)
+def noted(node: Any, records: Records, is_plain: bool, array: Number = None) -> Any:
+    x: Any = NotedNumber(node) if isinstance(node, Value) else NotedArray(node)
     x.node, x.records, x.is_plain = node, records, is_plain
+    if is_plain and shape_of(node):
+        x.array = as_plain(node) if array is None else array
+        x.stand_for(node)
     return x
 
 
@@ -234,9 +282,7 @@ def _wrapped(x: Any, records: Records) -> Any:
     if isinstance(x, float):
         return noted(Value(x).detach(), records, True)
     if x.__class__ in (np.ndarray, np.float32) and x.dtype in _DTYPES:
-        result = noted(Tensor(x, requires_grad=False), records, True)
-        result.base = x if x.shape else None
-        return result
+        return noted(Tensor(x, requires_grad=False), records, True, x)
     return x
 
 
@@ -249,6 +295,8 @@ def unwrapped(tree: Any) -> Any:
     """With each of these nodes as what it stands for."""
 
     def leaf(x: Any) -> Any:
-        return x if not isinstance(x, Noted) else as_plain(x.node) if x.is_plain else x.node
+        if not isinstance(x, Noted):
+            return x
+        return x.array if x.array is not None else as_plain(x.node) if x.is_plain else x.node
 
     return mapped(leaf, tree)

@@ -55,7 +55,10 @@ def log_mixture(z: Number, p: Number, axis: Shape, keepdims: bool) -> Number:
     top = largest(where(absent, -math.inf, constant(z)), axis)
     shift = where(isfinite(top), top, 0.0)
     # An absent term adds nothing, but a weight that is tracked still needs it for its gradient.
-    z = where(absent, constant(z) if is_tracked(p) else -math.inf, z)
+    if is_tracked(p):  # where it overflows, z's own gradient would be 0 * inf
+        z = where(absent, where(isfinite(exp(constant(z) - shift)), z, constant(z)), z)
+    else:
+        z = where(absent, -math.inf, z)
     total = sum(times(p, exp(z - shift)), axis, keepdims=True)
     return shift + log(total) if keepdims else squeeze(shift + log(total), axis)
 

@@ -19,13 +19,16 @@ BINARY, BCE = "binary cross-entropy", "binary_cross_entropy_with_logits(z, t)"
 TABLE = [
     ("sigmoid",        OVERFLOWS, "1 / (1 + exp(-z))",            "sigmoid(z)"),
     ("sigmoid",        OVERFLOWS, "exp(z) / (1 + exp(z))",        "sigmoid(z)"),
+    ("sigmoid",        OVERFLOWS, "1 / (1 + 1 / exp(z))",         "sigmoid(z)"),
     ("sigmoid",        CANCELS,   "1 + tanh(z)",                  "2 * sigmoid(2 * z)"),
     ("sigmoid",        CANCELS,   "1 - tanh(z)",                  "2 * sigmoid(-2 * z)"),
     ("1 - sigmoid",    CANCELS,   "1 - sigmoid(z)",               "sigmoid(-z)"),
     ("log-sigmoid",    SATURATES, "log(sigmoid(z))",              "log_sigmoid(z)"),
+    ("log-sigmoid",    SATURATES, "xlogy(t, sigmoid(z))",         "times(t, log_sigmoid(z))"),
     ("softplus",       OVERFLOWS, "log(1 + exp(z))",              "softplus(z)"),
     ("softplus",       CANCELS,   "softplus(z) - z",              "softplus(-z)"),
     (BINARY,           SATURATES, "-(t * log(sigmoid(z)) + (1 - t) * log(1 - sigmoid(z)))", BCE),
+    (BINARY,           SATURATES, "-log(sigmoid(z)**t * (1 - sigmoid(z))**(1 - t))",        BCE),
     (BINARY,           CANCELS,   "softplus(z) - t * z",          BCE),
 
     ("log-cosh",       OVERFLOWS, "log((exp(x) + exp(-x)) / 2)",  "log_cosh(x)"),
@@ -58,6 +61,7 @@ TABLE = [
     ("entropy",        ZERO,      "p * log(p)",                   "times(p, log(p))"),
     ("KL divergence",  ZERO,      "p * log(p / q)",               "times(p, log(p / q))"),
     ("cross-entropy",  ZERO,      "t * log(softmax(z))",          "times(t, log_softmax(z))"),
+    ("cross-entropy",  SATURATES, "xlogy(t, softmax(z))",         "times(t, log_softmax(z))"),
     ("cross-entropy",  SATURATES, "-sum(t * log(softmax(z)))",    "cross_entropy(z, t)"),
 
     ("expm1",          CANCELS,   "exp(x) - 1",                   "expm1(x)"),

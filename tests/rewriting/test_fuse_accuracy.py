@@ -68,6 +68,7 @@ def listed_softmax(zs, top=0):
 
 
 sigmoid, softmax = either(ag.sigmoid, sig), either(ag.softmax, soft)
+weighted_log = either(lambda y, x: ag.xlogy(x, y), lambda y, x: x * log(y))
 Z = [-800.0, -40.0, 0.0, 0.5, 40.0, 800.0]
 T = [1.0, 0.0, 0.25, 1.0, 1.0, 0.0]
 TINY = [1e-20, -1e-10, 0.5]
@@ -98,6 +99,7 @@ CASES = [
         lambda z: (exp(-1 * z) + 1) ** -1,
         lambda z: exp(z) / (1 + exp(z)),
         lambda z: 1 / (1 + exp(z)),
+        lambda z: 1 / (1 + 1 / exp(z)),
         lambda z: (1.0 + exp(z)) ** -1 * exp(z),
         lambda z: z / (1 + exp(-2 * z)),
         lambda z: exp(-z) / (1 + exp(-z)) ** 2,
@@ -113,6 +115,8 @@ CASES = [
         lambda z: log(sig(z)),
         lambda z: log(1 - sigmoid(z)),
         lambda z: log1p(-sigmoid(z)),
+        lambda z: log(1 - either(ag.expit, sig)(z)),
+        lambda z: weighted_log(1 - sig(z), np.array(T)),
         lambda z: log(sigmoid(z).reshape(2, 3).T),
         lambda z: log(np.where(np.array(T) == 1, sig(z), 1 - sig(z))),
         unstable("log_sigmoid", lambda z: log(sig(z))),
@@ -134,6 +138,7 @@ CASES = [
         lambda z, t: -t * log(sigmoid(z)) - (1 - t) * log(1 - sigmoid(z)),
         lambda z, t: log(1 - sig(z)) * (t - 1) - log(sig(z)) * t,
         lambda z, t: log(1 + exp(z)) - t * z,
+        lambda z, t: log(sig(z) ** t * (1 - sig(z)) ** (1 - t)),
         lambda z, t: z * t - log1p(exp(z)),
         lambda z, t: bce(z, np.array(T)) + t,
         lambda z, t: bce(z[:, None], t),
@@ -392,6 +397,7 @@ def test_the_repaired_form_is_exact_where_the_textbooks_is_not(each, f):
     [
         (lambda z: -(ZEROS * log(soft(z))).sum(), np.log(2)),
         (lambda z: -(log(softmax(z)) * ZEROS).sum(1).sum(), np.log(2)),
+        (lambda z: -ag.xlogy(ZEROS, soft(z)).sum(), np.log(2)),
         (lambda z: -(soft(z) * log(soft(z))).sum(), np.log(2)),
         (lambda z: (soft(z) * log(soft(z) / soft(2 * z))).sum(), 0),
     ],
@@ -429,6 +435,12 @@ def test_a_tracked_weight_of_zero_gets_its_gradient():
     out.backward()
     assert out.item() == 1000 + np.log(2) and z.grad.tolist() == [0, 1, 0]
     assert p.grad.tolist() == [np.exp(3) / 2, 0.5, np.inf]
+
+
+def test_a_tracked_weight_of_zero_keeps_its_mixed_derivative():
+    by_p = ag.grad(ag.fuse(lambda z, p: log((p * exp(z)).sum())), 1)
+    mixed = ag.grad(lambda z: by_p(z, np.array([0.0, 1.0]))[0])(np.array([3.0, 1.0]))
+    assert mixed == pytest.approx([np.exp(2), -np.exp(2)], rel=1e-15)
 
 
 def test_every_function_in_the_table_has_a_case():

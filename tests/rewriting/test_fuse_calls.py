@@ -17,7 +17,7 @@ import nn
 from autograd import Tensor, Value, exp, log
 from autograd.group import group_of
 from autograd.node import topological_order
-from autograd.rewriting import rewrite
+from autograd.rewriting import plain, rewrite
 
 
 def softplus(z):
@@ -52,6 +52,8 @@ LOOKALIKES = [
     lambda z: log(ag.clip(ag.sigmoid(z), 1e-7, 1)),
     lambda z: log(1 + z * z + 1e-30),
     lambda z: log((1 - ag.sin(z)) + z * z),
+    lambda z: log(1 + ag.cos(z) + z * z),
+    lambda z: 1 + z - ag.sigmoid(z),
     lambda z: exp(z) - 1.0000000000000002,
     lambda z: ag.softplus(z) + 2 * z,
     lambda z: (z**2).mean(0) - z.mean(1) ** 2,
@@ -369,6 +371,77 @@ def test_plain_arguments_can_do_what_they_did():
     assert got[0] == pytest.approx(want[0]) and got[1:] == want[1:]
     assert (mine[0] == theirs[0]).all() and mine[2:] == theirs[2:] == ([1.0, 8.0], {"rate": 2.0})
     assert type(mine[2][0]) is type(mine[2][1]) is float
+
+
+def test_an_epsilon_that_is_an_argument_still_keeps_the_log_finite():
+    def f(x, eps):
+        return log(1 + x + eps)
+
+    x = Tensor(np.float32([-1]))
+    assert ag.fuse(f)(x, 1e-8).item() == f(x, 1e-8).item() == pytest.approx(math.log(1e-8))
+
+
+CHANGES_IN_PLACE = [
+    lambda d: np.fill_diagonal(d, 0),
+    lambda d: np.putmask(d, d > 0, 0),
+    lambda d: np.add.at(d, [0, 0], 1),
+    lambda d: np.put_along_axis(d, np.zeros((4, 1), int), 7, 1),
+    lambda d: np.clip(d, 0, 1, d),
+    lambda d: np.exp(d, out=d),
+    lambda d: np.copyto(d.T[1], 2),
+    lambda d: np.asarray(d).fill(3),
+    lambda d: d.sort(0),
+    lambda d: d.flat.__setitem__(slice(None, None, 5), -1),
+    lambda d: d.__setitem__(1, d[0]) or d.__setitem__(2, d[1]),
+    lambda d: d.__ifloordiv__(2),
+    lambda d: d.__imatmul__(d),
+    lambda d: d[1:].__isub__(d[0]),
+    lambda d: (+d).fill(0),
+    lambda d: d[[0, 1]].fill(0),
+    lambda d: np.random.default_rng(0).shuffle(d),
+]
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("change", CHANGES_IN_PLACE)
+@pytest.mark.parametrize("make", [lambda x: x, lambda x: x @ x.T], ids=["argument", "result"])
+def test_a_change_in_place_reaches_the_array_its_views_and_the_caller(change, make):
+    def f(x):
+        d = make(x)
+        row, turned = d[1], d.T
+        change(d)
+        return d[1, 1] * 1, row[..., 1] * 1, d[[1, 2]] * 1, row * 1, softplus(turned), d
+
+    mine, theirs = (np.random.default_rng(0).normal(size=(4, 4)) / 2 for _ in range(2))
+    for got, want in zip((*ag.fuse(f)(mine), mine), (*f(theirs), theirs), strict=True):
+        assert_allclose(got, want, atol=1e-14)
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, ag.jit], ids=["plain", "jit"])
+def test_a_formula_is_found_through_steps_in_place(outer):
+    def f(z):
+        e = np.exp(z)
+        e += 1
+        first = z * 1
+        first[0] = 2000
+        return np.log(e) + np.log(1 + np.exp(first))
+
+    fused = outer(ag.fuse(f))
+    for z in (1000.0, 900.0):
+        assert fused(np.full(2, z)).tolist() == [z + 2000, 2 * z]
+
+
+def test_a_loop_over_an_argument_reads_each_row_once(monkeypatch):
+    sizes = []
+    same = plain.same_numbers
+    monkeypatch.setattr(plain, "same_numbers", lambda a, b: sizes.append(a.size) or same(a, b))
+    x = np.ones((200, 50))
+    ag.fuse(lambda x: [x[i].sum() + x[i, 0] + x[[i]] for i in range(len(x))])(x)
+    assert x.size <= sum(sizes) < 20 * x.size
+
+
+def test_a_float_argument_is_a_key_as_its_number_is():
+    assert ag.fuse(lambda rate, x: {0.5: 1}.get(rate, 0) + len(set(x)))(0.5, np.ones(3)) == 2
 
 
 def test_the_report_uses_the_users_names():
