@@ -5,6 +5,7 @@ import numpy as np
 from ..operands import Array
 
 BINS = 14
+MOST_ROWS = 64
 
 
 def histogram(x: Array) -> list[int]:
@@ -17,12 +18,14 @@ def histogram(x: Array) -> list[int]:
 
 
 def coarse(x: Array, side: int) -> tuple[Array, int, int]:
-    """x as a matrix of at most `side` rows and columns, and the height and width of its cells.
+    """x as a matrix of at most `side`² cells, and the height and width of its cells.
 
     A cell has its entry of the largest size, so that a NaN or a spike is not averaged away.
     """
     matrix = x.reshape(-1, x.shape[-1]).astype(float)
-    height, width = (-(-n // side) for n in matrix.shape)
+    # A narrow array spends its cells on rows, so that a stack of attention maps keeps its pattern.
+    rows = max(side, min(MOST_ROWS, side * side // matrix.shape[1]))
+    height, width = -(-matrix.shape[0] // rows), -(-matrix.shape[1] // side)
     for axis, step in enumerate((height, width)):
         starts = np.arange(0, matrix.shape[axis], step)
         low, high = (f.reduceat(matrix, starts, axis) for f in (np.minimum, np.maximum))

@@ -21,6 +21,7 @@ from whole_models import micrograd_net, roots_that_fail, scalar_net, transformer
 import autograd as ag
 import nn
 from autograd import Tensor, Value, composed, fused
+from autograd.view.distribution import coarse
 
 
 def neuron():
@@ -332,7 +333,12 @@ def test_a_large_tensor_has_a_histogram_and_a_map_with_indices(show):
     node(page, "x").click()
     maps = page.locator(".map").evaluate_all("ms => ms.map(m => [...m.children].map(c => c.title))")
     found = [title for titles in maps for title in titles if title and not title.endswith(": 0")]
-    assert found == [f"largest in size of [1, 5, 7] to [1, 7, 7]: {n}" for n in ("−9", "−18")]
+    assert found == [f"largest in size of [1, 4, 7] to [1, 5, 7]: {n}" for n in ("−9", "−18")]
+
+
+def test_a_stack_of_small_matrices_is_mapped_entry_by_entry():
+    masks = np.tril(np.ones((4, 2, 8, 8)))
+    assert np.array_equal(coarse(masks, 24)[0], masks.reshape(64, 8))
 
 
 def test_a_nan_is_marked_where_and_when_it_begins(show):
