@@ -293,7 +293,7 @@ class _DotWriter:
         ends = (
             [largest] if len(entries) == 1 or largest != largest else [min(entries), max(entries)]
         )
-        text = " to ".join(number(g, 3) for g in ends)
+        text = " to ".join(dict.fromkeys(number(g, 3) for g in ends))
         cell = _cell(text, *self.scale.colours(largest), size=MEDIUM)
         look["label"] = f"<{_table([f'<tr>{cell}</tr>'], 1)}>"
         return look | {"dir": "back", "penwidth": f"{1 + 1.5 * self.scale.strength(largest):.1f}"}

@@ -238,8 +238,6 @@ def _options(term: Term) -> Iterator[str]:
         elif name in ("shape", "axes"):
             if term.op.kind != "fused":  # on a list of Values, that is the list's own
                 yield str(x).strip("(,)") if term.op is ones else str(x)
-        elif name == "grid":
-            yield f"window {x}"
         elif isinstance(x, int | float | str | tuple) and USUAL.get(name) != x:
             yield f"{name} {numerals.number(x) if isinstance(x, float) else x}"
 

@@ -48,7 +48,7 @@ def python(side):
     side = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda m: f"**({m[0].translate(SUPERSCRIPTS)})", side)
     side = re.sub(r"axis (−?-?\d(?:, -?\d)*)", r"axis=(\1)", side)
     side = re.sub(r"reduction (\w+)", r"reduction='\1'", side)
-    side = re.sub(r"window ([\d×]+)", lambda m: f"window=({m[1].replace('×', ', ')},)", side)
+    side = re.sub(r"grid ([\d×]+)", lambda m: f"window=({m[1].replace('×', ', ')},)", side)
     side = re.sub(rf", ({OPTIONS}) ", r", \1=", side)
     side = re.sub(r"\[row, (\w+)\]", r"[in_each_row(\1)]", side).replace("sech**(2)", "sech2")
     inside = "[^()]*?"

@@ -56,6 +56,11 @@ def test_the_backward_view_writes_each_contribution_on_its_edge():
     assert picture.source.count("dir=back") == 6
 
 
+def test_an_edge_whose_entries_are_alike_has_one_number():
+    picture = ag.draw(Tensor([1.0, 2.0]).sum(), show="backward")
+    assert [text for (text,) in parts(picture, "edge")] == ["1"]
+
+
 def test_the_forward_view_has_values_alone():
     y = Value(3.0).exp()
     y.backward()
