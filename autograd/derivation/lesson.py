@@ -78,7 +78,7 @@ class Lesson:
                 yield (symbol, definition), [remark] * bool(remark)
         for constant in self.symbols.arrays:
             if any(x.has(constant) for x in forward.definitions.values()):
-                yield (), [constant, " comes from outside the arguments, and counts as a constant."]
+                yield (), [constant, " is a constant that f reads, or computes in plain code."]
         for x in forward.sizes.signature.inputs:
             if x.fixed:
                 yield (

@@ -32,6 +32,7 @@ class DerivedOp:
         f = signature.function
         self.__name__, self.__signature__ = signature.name, signature.python()
         self.names = [x.name for x in signature.arguments]
+        source = source if source and source.careful else None
         self._formula = _Formula(forward, source, surroundings) if source else None
         # Where the formula is not used, the textbook's overflow is repaired in another way.
         self.chain_rule = _by_chain_rule(fuse(f) if source else f, len(self.names), self.__name__)

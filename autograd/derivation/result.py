@@ -17,7 +17,7 @@ from .inputs import Signature
 from .lesson import Lesson
 from .operation import DerivedOp
 from .sizes import Sizes
-from .source import IMPORTS, FromFormulas, OpSource, from_chain_rule, labels_in
+from .source import CAVEAT, IMPORTS, FromFormulas, OpSource, from_chain_rule, labels_in
 from .steps import FormulaRun, TooLarge
 from .surroundings import Surroundings
 from .verification import Verification
@@ -151,14 +151,16 @@ class Derivation:
         known = self._gradients
         gradients = {i: known.get(i) or Backward(forward, forward.run.inputs[i]) for i in inputs}
         source = FromFormulas(forward, gradients).source
-        return source if source.public and Verification(forward, source, inputs).passes() else None
+        check = Verification(forward, source, inputs)
+        if not (source.public and check.is_the_same_function()):
+            return None
+        return source._replace(careful=check.is_as_accurate())
 
     @property
     def code(self) -> str:
         """The source of an op with this gradient, to paste."""
-        return (
-            IMPORTS + (self._source or from_chain_rule(self._signature, self._differentiable)).text
-        )
+        source = self._source or from_chain_rule(self._signature, self._differentiable)
+        return IMPORTS + CAVEAT * (not source.careful) + source.text
 
     @cached_property
     def op(self) -> DerivedOp:

@@ -22,7 +22,8 @@ FAR_WORK = 300_000  # operations on single numbers in the largest trial
 
 n = sympy.Dummy("n")
 POWERS = [1, -1, 2, -2, sympy.S.Half, -sympy.S.Half]
-FACTORS = [sympy.S.One, *(base**p for base in (n, n - 1, n + 1, sympy.log(n)) for p in POWERS)]
+BASES = [n, n - 1, n + 1, n * (n - 1), n * (n + 1), sympy.log(n)]
+FACTORS = [sympy.S.One, *(base**power for base in BASES for power in POWERS)]
 
 
 class Sizes:
@@ -159,7 +160,9 @@ class Sizes:
         """A number that has these values in the runs, as a constant times a function of sizes."""
         if all(value == values[0] for value in values):
             return values[0], sympy.S.One
-        if not all(value and math.isfinite(value) for value in values):
+        # A count that f took from the numbers may equal a size by chance.
+        counts = any(step.op is not None for step in self.run.escaped)
+        if counts or not all(value and math.isfinite(value) for value in values):
             return None
         formula = sympy.S.One
         for k, size in enumerate(sizes):

@@ -18,6 +18,9 @@ from .inputs import ENGINE, Signature
 from .python import Python
 
 IMPORTS = "import numpy as np\nfrom glassgrad import autograd as ag\n\n\n"
+CAVEAT = (
+    "# Take care: at 0, or for huge or infinite numbers, this fails where your function does not.\n"
+)
 
 
 class OpSource(NamedTuple):
@@ -26,6 +29,7 @@ class OpSource(NamedTuple):
     needs: dict[str, Any]  # the variables that it takes for granted
     condition: str = "lambda *_, **__: True"  # on the arguments, for the op to be f
     public: bool = True  # whether it can be pasted
+    careful: bool = True  # whether it is as accurate as f on extreme numbers
 
     def run(self) -> tuple[Op, Callable[..., bool]]:
         """The op, and its condition."""
@@ -41,7 +45,7 @@ def labels_in(forward: Forward) -> dict[Expr, Expr]:
         for definition in forward.definitions.values()
         for chosen in definition.atoms(Chosen)
         for label in chosen.args[0].free_symbols
-        if label in forward.inputs
+        if label in forward.inputs and forward.stages[label].dtype.kind in "iu"
     }
 
 

@@ -46,8 +46,8 @@ class Verification:
         pairs = zip((ours.value, *ours.gradients), (theirs.value, *theirs.gradients), strict=True)
         return all(_close(np.asarray(a), np.asarray(b)) for a, b in pairs)
 
-    def passes(self) -> bool:
-        return self.agrees() and self._has_its_curvature() and self._is_as_accurate()
+    def is_the_same_function(self) -> bool:
+        return self.agrees() and self._has_its_curvature()
 
     def _has_its_curvature(self) -> bool:
         """Code cannot say that f holds something constant, which a second derivative would show."""
@@ -66,7 +66,7 @@ class Verification:
             curvature(self.ours), curvature(self.theirs), 1e-9, 1e-12, equal_nan=True
         )
 
-    def _is_as_accurate(self) -> bool:
+    def is_as_accurate(self) -> bool:
         """Whether, in floats and on extreme numbers, the op is right wherever f is.
 
         f may have been written with care, in functions that the formula spells out.
@@ -90,10 +90,11 @@ class Verification:
     def _extremes(self) -> Iterator[list[Number]]:
         yield [x * 0.0 for x in self.example]
         for k, x in enumerate(self.example):
-            first = np.arange(np.size(x)).reshape(np.shape(x)) == 0
-            with_one = [np.where(first, special, x)[()] for special in (0.0, -np.inf)]
+            with_one = [_with_first(x, special) for special in (0.0, -np.inf)]
             for changed in (*[x * scale for scale in SCALES], *with_one):
                 yield [*self.example[:k], changed, *self.example[k + 1 :]]
+            # A masked class whose target is 0.
+            yield [_with_first(y, -np.inf if i == k else 0.0) for i, y in enumerate(self.example)]
 
     def _in_floats(self, f: Callable[..., Any], args: Sequence[Number]) -> list[Any] | None:
         try:
@@ -108,6 +109,10 @@ class Verification:
             value, gradients = exact(self.theirs, *args, upstream=self.upstream)
             return [value, *gradients]
         return None
+
+
+def _with_first(x: Number, entry: float) -> Number:
+    return np.where(np.arange(np.size(x)).reshape(np.shape(x)) == 0, entry, x)[()]
 
 
 def _roughly(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:

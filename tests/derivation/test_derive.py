@@ -143,7 +143,7 @@ def test_every_line_is_true(name):
 def test_the_op_and_its_code_are_f_at_another_size(name, monkeypatch):
     f, args = EXAMPLES[name]
     args = list(resized(args, np.random.default_rng(0)))
-    assert "vjp" not in derived(name).code
+    assert "vjp" not in derived(name).code and "Take care" not in derived(name).code
     monkeypatch.setattr(derived(name).op, "chain_rule", None)  # it has to use the formula
     assert_same_function(derived(name).op, f, args)
     assert_same_function(pasted(derived(name)), f, args)
@@ -301,6 +301,7 @@ def test_the_op_follows_f_in_each_type():
     "f",
     [
         lambda x, m: (x * x)[m].mean(),
+        lambda x, m: -ag.log(ag.softmax(x)[x.argmax()]),
         lambda x, m: (x * x)[x > 0].sum() / int(m.sum()),
         lambda x, m: (x + (np.floor(x) - x).detach()) ** 2 / np.count_nonzero(m),
     ],
@@ -386,6 +387,12 @@ def test_the_op_is_as_accurate_as_a_careful_f(f, x):
     (_, ours), (_, theirs) = (value_and_gradients(each, [x]) for each in (ag.derive(f, t).op, f))
     for a, b in zip(ours, theirs, strict=True):
         assert_allclose(a, b, rtol=1e-12)
+
+
+def test_a_masked_class_with_no_target():
+    derivation = ag.derive(ag.cross_entropy, z, t)
+    assert_same_function(derivation.op, ag.cross_entropy, ([0, 1, -np.inf], [0.5, 0.5, 0]))
+    assert "Take care" in derivation.code and "vjp" not in derivation.code
 
 
 def test_the_op_takes_keywords_and_other_kinds_of_mask():
