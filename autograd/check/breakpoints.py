@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..operands import Array, as_operand, peek, quiet
-from ..view.markup import unless_sanitised
+from ..view.markup import publish
 from .accuracy import errors, half_the_digits, relative
 from .arguments import name_of
 from .precision import Unavailable, finfo, is_half
@@ -132,13 +132,14 @@ class Sweep(Report):
         self.plot().savefig(path)
         return path
 
-    def _repr_html_(self) -> str:
-        if find_spec("matplotlib") is None:
-            return super()._repr_html_()
-        self.plot().savefig(picture := io.BytesIO(), format="png", dpi=130)
-        source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
-        image = f'<img src="{source}" alt="error against input" style="width:58em;max-width:100%">'
-        return super()._repr_html_() + unless_sanitised(image)
+    def _ipython_display_(self) -> None:
+        # The plot is an output of its own, since a sanitised export drops an image inside HTML.
+        publish({"text/html": self._repr_html_(), "text/plain": str(self)})
+        if find_spec("matplotlib") is not None:
+            self.plot().savefig(picture := io.BytesIO(), format="png", dpi=130)
+            png = picture.getvalue()
+            width = int.from_bytes(png[16:20]) * 96 // 130
+            publish({"image/png": base64.b64encode(png).decode()}, {"image/png": {"width": width}})
 
 
 def _literal(text: str) -> str:

@@ -158,7 +158,7 @@ def test_sweep_finds_where_the_binary_loss_breaks(dtype, edge):
     assert round(curve.not_finite[0], 1) == edge
     assert 0.4 * edge < curve.loses_half[0] < 0.65 * edge
     assert report["$fused"].gradient_error.max() < 8 * np.finfo(dtype).eps
-    assert "<img" in report._repr_html_() and f"{edge}" in str(report)
+    assert f"{edge}" in str(report)
 
 
 def test_sweep_finds_a_break_towards_zero(tmp_path):

@@ -453,6 +453,7 @@ def test_an_exported_notebook_shows_no_source(show, sanitise, monkeypatch):
     assert shown[1].verdict.replace("`", "") in text
     assert ("x input 3 6" in " ".join(text.split())) == sanitise
     assert page.locator("iframe").is_visible() != sanitise
+    assert page.locator(".jp-RenderedImage img").is_visible()  # the sweep's plot
     still = page.locator(".jp-RenderedSVG img")
     assert still.is_visible() == sanitise
     assert still.evaluate("image => image.naturalWidth") > 100
