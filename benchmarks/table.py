@@ -55,7 +55,7 @@ FUNCTIONS = ["sigmoid", "softplus", "softmax", "log_softmax"]
 ACTIVATIONS = [[name, [500, 400], dtype] for dtype in ("float32", "float64") for name in FUNCTIONS]
 ACTIVATIONS_2 = [[name, [3000, 37], "float32"] for name in FUNCTIONS]
 
-LOGITS = [[[32, 10]], [[1024, 1000]]]
+LOGITS = [LOSSES[0], LOSSES[2]]
 FIT = [[[64, 32, 10], 1437, 32]]
 
 MICROGRAD = {"micrograd": "operators"}

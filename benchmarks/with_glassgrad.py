@@ -220,8 +220,8 @@ def _textbook_loss(z, y):
     return -ag.log(q[np.arange(len(y)), y]).mean()
 
 
-def textbook(shape, wrap=lambda f: f):
-    z, y = workloads.loss_data("classes", shape, "float32")
+def textbook(kind, shape, dtype, wrap=lambda f: f):
+    z, y = workloads.loss_data(kind, shape, dtype)
     return Case(partial(ag.value_and_grad(wrap(_textbook_loss)), z, y), lambda result: result[:1])
 
 

@@ -31,12 +31,9 @@ def derive(f: Callable[..., Any], *args: Any, argnums: int | Sequence[int] = 0) 
     `args` are an example: numbers and arrays of the right kind, of any size. The result prints as
     a derivation, and has the `.formula`, the `.op` with that gradient, and the op's `.code`.
 
-    >>> from autograd import exp, log
-    >>> def loss(z, t):
-    ...     p = 1 / (1 + exp(-z))
-    ...     return -t * log(p) - (1 - t) * log(1 - p)
-    >>> derive(loss, 0.3, 1.0).formula
-    p - t
+    >>> from autograd import log, sigmoid
+    >>> derive(lambda z, t: -t * log(sigmoid(z)) - (1 - t) * log(1 - sigmoid(z)), 0.3, 1.0).formula
+    -t + σ
     """
     many = isinstance(argnums, Sequence)
     wanted = [operator.index(i) for i in (argnums if isinstance(argnums, Sequence) else [argnums])]

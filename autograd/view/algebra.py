@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 from sympy import Add, Expr, Mul, S
 
-from ..fused.sigmoid_ops import complement, sigmoid_op
+from ..fused.sigmoid_ops import sigmoid_op
 from ..fused.softmax_ops import softmax_op
 from ..op import Op
 from ..ops import elementwise as ew, indexing, logic, reductions, shapes
@@ -73,8 +73,6 @@ class _Rewriter:
             return self.read(args[1 if condition else 2])
         if op is sigmoid_op and args[0].op is ew.negative:
             return 1 - self.symbol(sigmoid_op(args[0].args[0]))
-        if op is complement:
-            return 1 - self.symbol(sigmoid_op(args[0]))
         if op is ew.sech2:
             return 1 - self.symbol(ew.tanh(args[0])) ** 2
         if op is ew.exp and args[0].op is indexing.pick:

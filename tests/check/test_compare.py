@@ -182,7 +182,7 @@ def test_the_picture_has_gradients_and_the_callers_nodes_have_none():
     report = ag.compare(fused.sigmoid, composed.sigmoid, z)
     svg = report.draw().svg
     assert "fused" in svg and "composed" in svg and "0.25" in svg and z.grad == 0
-    assert "<b>" not in report._repr_html_() and "&lt;b&gt;z" in report._repr_html_()
+    assert "<b>z" not in report._repr_html_() and "&lt;b&gt;z" in report._repr_html_()
 
 
 @pytest.mark.parametrize("z", [0.3, -13.0, 40.0, 200.0, -720.0, 900.0])

@@ -69,7 +69,7 @@ def add_in_place(x):
     [
         np.cbrt,
         np.nanstd,
-        np.multiply.accumulate,
+        np.divide.accumulate,
         special.j0,
         lambda x: np.sum(x, dtype=np.float32),
         lambda x: np.sum(x, None, np.float32),
