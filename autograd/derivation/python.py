@@ -104,6 +104,14 @@ class Python(Plain):
                 return self.call("ag.where", self.condition(factor), self(x / factor), "0.0")
         return super().product(x)
 
+    def sum(self, terms: Sequence[Expr]) -> str:
+        """After an array of floats, bools need no conversion, which would promote float32."""
+        *first, last = terms
+        floats = any(term in self.forward.definitions for term in first)
+        if floats and isinstance(-last, Chosen):
+            return super().sum(first) + self.minus + self.bracket(self.condition(-last))
+        return super().sum(terms)
+
     def _parts(self, x: Expr) -> Sequence[Expr]:
         return [x]
 
