@@ -46,6 +46,9 @@ class DerivedOp:
                 return out
         return self.chain_rule(*args, **options)
 
+    def __deepcopy__(self, memo: Any) -> "DerivedOp":
+        return self  # never copied, as a function is not
+
     def __repr__(self) -> str:
         return self.__name__
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from ..frontend.numpy_functions import CONSTANT
 from ..frontend.operators import ArrayMethods
+from ..mode import switch
 from ..node import Node, data_of
 from ..op import Op
 from ..operands import Array, Number, Params, Shape, as_operand, dtype_of, quiet, shape_of
@@ -137,7 +138,8 @@ class FormulaRun:
         pairs = list(zip(self.inputs, signature.inputs, strict=True))
         for step, given in pairs:
             step.name = given.name
-        result = signature.call([given.value if given.fixed else step for step, given in pairs])
+        with switch(differentiating=True):  # so that a compiled function runs as the plain one
+            result = signature.call([given.value if given.fixed else step for step, given in pairs])
         self.output = self._result(result)
         self._name_variables()
         self._frames.clear()

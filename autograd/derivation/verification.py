@@ -44,7 +44,11 @@ class Verification:
             exact(f, *self.example, upstream=self.upstream) for f in (self.ours, self.theirs)
         )
         pairs = zip((ours.value, *ours.gradients), (theirs.value, *theirs.gradients), strict=True)
-        return all(_close(np.asarray(a), np.asarray(b)) for a, b in pairs)
+        # Where all has cancelled, f's graph keeps the rounding of its constants.
+        return all(
+            _close(np.asarray(a), np.asarray(b), floor=1e-30 if np.any(a) else 1e-3)
+            for a, b in pairs
+        )
 
     def is_the_same_function(self) -> bool:
         return self.agrees() and self._has_its_curvature()

@@ -1,5 +1,6 @@
 """`derive` finds the short gradient, every line of it is true, and its op is f at any size."""
 
+import copy
 import functools
 import math
 import re
@@ -349,6 +350,16 @@ def test_the_engines_own_functions(form):
     assert result(ag.derive(form.cross_entropy, Z, y)) == "(q − 1(y, j)) / N"
     assert result(ag.derive(form.softmax, z)) == "q·(g − Σ(g·q))"
     assert result(ag.derive(form.logsumexp, z)) == "q"
+
+
+def test_a_compiled_function_and_a_copied_op():
+    derivation = ag.derive(ag.jit(formulas.binary), 0.3, 1.0)
+    assert result(derivation) == "p − t"
+    assert_same_function(copy.deepcopy(derivation.op), formulas.binary, (z, t))
+
+
+def test_a_gradient_that_cancels_altogether():
+    assert ag.derive(lambda x: (x - 0.1 / len(x) * 10 * x.sum(0)).sum(), Z).formula == 0
 
 
 def test_a_branch_is_named_and_the_op_takes_both():
