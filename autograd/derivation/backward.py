@@ -8,7 +8,7 @@ from sympy import Add, Expr, Mul, S
 from ..backprop import unbroadcast
 from ..operands import Number
 from ..ops.elementwise import cast
-from .arrays import Factors, Summands, Summed, Unknown, entrywise, operands
+from .arrays import Factors, Moved, Summands, Summed, Unknown, entrywise, operands
 from .forward import Forward
 from .identities import MAX_FORMULAS, Identity
 from .rational import length, product
@@ -84,7 +84,8 @@ class Backward:
                 cancelled = _common(upstream, local)
             else:
                 written = self.symbols.short(part)
-                filled, cancelled = written.xreplace({g: Factors(upstream)}), S.One
+                filled = written.xreplace({g: Factors(upstream)}).replace(Moved, self.symbols.moved)
+                cancelled = S.One
             self._arriving.setdefault(source, []).append((written, filled, cancelled))
 
     def _add_up(self, symbol: Expr) -> None:

@@ -24,7 +24,8 @@ class Familiar(NamedTuple):
 
 
 def suggested_by(step: RunStep, at: dict[RunStep, Symbolic]) -> Familiar | None:
-    if step.op is ew.exp and not any(user.op is reductions.sum_op for user in step.users):
+    is_exp = step.op is ew.exp and isinstance(at[step].expr, sympy.exp)  # exp(log(x) / 2) is √x
+    if is_exp and not any(user.op is reductions.sum_op for user in step.users):
         e, exponent = at[step].expr, at[step.args[0]].expr
         u = _without_kinks(exponent)
         u = -u if u.could_extract_minus_sign() else u

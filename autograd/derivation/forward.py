@@ -181,7 +181,8 @@ class Forward:
         roots = [(s, x.exp) for s, x in self.definitions.items() if x.is_Pow and x.exp**2 * 4 == 1]
         for s, power in roots:
             for d in list(self.stages):
-                if d**2 in [total.args[0] for total in self.unfolded(s, {d}).atoms(Summed)]:
+                squares = [total.args[0] for total in self.unfolded(s, {d}).atoms(Summed)]
+                if d**2 in squares and self.symbols.axes(s) < self.symbols.axes(d):
                     quotient = d * s ** (-2 * power)
                     alike = (
                         x for x in self.stages if self.symbols.shape(x) == self.symbols.shape(d)

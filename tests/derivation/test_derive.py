@@ -487,7 +487,7 @@ def random_formula(rng):
     return "\n    ".join(["def f(x, w):", *lines, f"return {names[-1]}"])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 444, 508, 586])
 def test_random_formulas(seed):
     rng, variables = np.random.default_rng(seed), {"ag": ag}
     exec(random_formula(rng), variables)
