@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
-import operator
 import sys
 import threading
-import types
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..callables import Wrapper
 from ..collector import collector_paused
 from ..mode import mode, switched
 from ..node import Node
@@ -35,18 +33,17 @@ def _no_variant(args: Any, kwargs: Any) -> Any:
     return MISS
 
 
-class Compiled:
+class Compiled(Wrapper):
     """What `jit` returns."""
 
-    # Its `__dict__` is for the function's name, and for whatever the user keeps there.
     __slots__ = (
-        "__dict__", "__weakref__", "_complaint", "_credit", "_doubted", "_function", "_integers",
-        "_latest", "_lock", "_plain_calls", "_reasons", "_served", "_setbacks", "_trace_integers",
-        "_traces", "_variants", "_warned",
+        "_complaint", "_credit", "_doubted", "_function", "_integers", "_latest", "_lock",
+        "_plain_calls", "_reasons", "_served", "_setbacks", "_trace_integers", "_traces",
+        "_variants", "_warned",
     )  # fmt: skip
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function, updated=())
+        super().__init__(function)
         self._function = function
         self._latest: Callable[[Any, Any], Any] = _no_variant
         self._variants: list[Variant] = []  # the most recently used first
@@ -74,16 +71,6 @@ class Compiled:
                 return self._function(*args, **kwargs)
         self._served += 1
         return result
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        name = getattr(self, "__qualname__", "")
-        with contextlib.suppress(AttributeError):
-            if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
-                return name  # `@jit` has taken the function's name, so that names this
-        return Compiled, (self._function,)  # so a copied object's step trains the copy
 
     def report(self) -> JitReport:
         """The kernels of each variant, and how often the function was traced and why."""

@@ -3,11 +3,12 @@
 import functools
 import sys
 import types
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
+from ..callables import names_in
 from ..op import Op
 from .inputs import ENGINE
 
@@ -41,7 +42,7 @@ class Surroundings:
             return
         elif isinstance(x, types.FunctionType):
             self._seen.add(id(x))
-            names = set(_names(x.__code__))
+            names = set(names_in(x.__code__))
             self._read(x.__globals__, names - {*symbols}, names)
             for name, cell in zip(x.__code__.co_freevars, x.__closure__ or (), strict=True):
                 if name not in symbols:
@@ -75,10 +76,3 @@ def _of_a_library(x: Any) -> bool:
     return isinstance(x, np.ufunc) or (
         hasattr(x, "__qualname__") and home in LIBRARIES and not isinstance(x, types.MethodType)
     )
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):  # a comprehension, or an inner function
-            yield from _names(constant)

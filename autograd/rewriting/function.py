@@ -7,7 +7,6 @@ import copy
 import dataclasses
 import functools
 import inspect
-import operator
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..callables import Wrapper
 from ..mode import is_grad_enabled, mode, switch
 from ..node import Node, births, data_of, is_tracked
 from ..operands import Number
@@ -41,15 +41,14 @@ def fuse(f: Callable[..., Any]) -> Rewritten:
     return Rewritten(f)
 
 
-class Rewritten:
+class Rewritten(Wrapper):
     """What `fuse` returns."""
 
     # `jit` watches what is in the `__dict__`, and the report is no part of the function's state.
-    __slots__ = ("__dict__", "__weakref__", "_repairs")
-    __wrapped__: Callable[..., Any]
+    __slots__ = ("_repairs",)
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function, updated=())
+        super().__init__(function)
         self._repairs: list[Repair] | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -65,16 +64,6 @@ class Rewritten:
         """What the latest call replaced, and why."""
         name = getattr(self, "__name__", type(self.__wrapped__).__name__)
         return FuseReport(name, self._repairs)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        name = getattr(self, "__qualname__", "")
-        with contextlib.suppress(AttributeError):
-            if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
-                return name  # `@fuse` has taken the function's name, so that names this
-        return Rewritten, (self.__wrapped__,)
 
 
 class _Call:

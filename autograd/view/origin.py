@@ -1,6 +1,5 @@
 """Where a NaN or an infinity begins. `diagnose` reports it, and pictures mark it."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 from ..node import Node, Record
 from ..operands import Array, peek
 from ..ops import elementwise as e
+from ..ops.arranging import positions
 from .backward_pass import BackwardPass
 from .numerals import entry
 
@@ -145,7 +145,7 @@ def _cancelled(record: Record, place: int) -> str:
     if record.op not in (e.log, e.divide) or source is None or source.op is None:
         return ""
     shape = made(source).shape
-    at = np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), peek(record.out).shape)
+    at = np.broadcast_to(positions(made(source)), peek(record.out).shape)
     seed = np.zeros(shape)
     seed.flat[at.flat[place]] = 1
     if made(source).flat[at.flat[place]] != 0:

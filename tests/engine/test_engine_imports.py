@@ -17,9 +17,9 @@ ROOT = Path(__file__).parents[2]
 
 # A module may import from its own part and from those before it.
 ENGINE = [
-    "mode", "collector", "operands", "op", "ops", "node", "group", "frontend", "gradients",
-    "backprop", "tensor", "value", "signatures", "linalg", "losses", "composed_layers", "composed",
-    "fused", "functional", "random",
+    "mode", "collector", "callables", "operands", "op", "ops", "node", "group", "frontend",
+    "gradients", "backprop", "tensor", "value", "signatures", "linalg", "losses", "composed_layers",
+    "composed", "fused", "functional", "random",
 ]  # fmt: skip
 LEAVES = {
     "rewriting": [],

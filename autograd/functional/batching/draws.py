@@ -5,11 +5,12 @@ import random
 from collections.abc import Callable, Iterator
 from functools import partial
 from pickle import dumps
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from ...callables import names_in
 from ...operands import Operand
 
 MOST = 2000  # objects to look at, the nearest first
@@ -60,7 +61,7 @@ def _generators_behind(things: list[Any]) -> Iterator[Any]:
 
 def _next_to(x: Any) -> list[Any]:
     if type(x) is FunctionType:
-        names = [] if _is_library(x) else _names(x.__code__)
+        names = [] if _is_library(x) else list(names_in(x.__code__))
         named = [*map(x.__globals__.get, names)]
         in_modules = [vars(m).get(name) for m in named if type(m) is ModuleType for name in names]
         return [x.__closure__, x.__defaults__, x.__kwdefaults__, *named, *in_modules]
@@ -72,8 +73,3 @@ def _next_to(x: Any) -> list[Any]:
 def _is_library(x: Any) -> bool:
     """Our own layers draw from an `ag.Random`, and NumPy's functions from its global generator."""
     return str(x.__module__).partition(".")[0] in ("autograd", "nn", "numpy", "builtins")
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = [name for x in code.co_consts if type(x) is CodeType for name in _names(x)]
-    return [*code.co_names, *inner]
