@@ -71,8 +71,9 @@ class _Formula:
         if any(map(is_tracked, unruled + others)):
             return None
         others = [x if type(x) is float else peek(as_operand(x, self.op.name)) for x in others]
-        if self.fits(*operands, **self._keywords(others)) and self._holds_for(operands + others):
-            return self.op(*operands, **self._keywords(others))
+        keywords = self._keywords(others)
+        if self.fits(*operands, **keywords) and self._holds_for(operands + others):
+            return self.op(*operands, **keywords)
         return None
 
     def _keywords(self, values: Sequence[Number]) -> dict[str, Number]:

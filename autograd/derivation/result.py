@@ -156,7 +156,8 @@ class Derivation:
     @property
     def code(self) -> str:
         """The source of an op with this gradient, to paste."""
-        source = self._source or from_chain_rule(self._signature, self._differentiable)
+        if (source := self._source) is None:
+            return IMPORTS + from_chain_rule(self._signature, self._differentiable)
         return IMPORTS + CAVEAT * (not source.careful) + source.text
 
     @cached_property

@@ -27,8 +27,8 @@ class OpSource(NamedTuple):
     name: str  # of the variable that it leaves the op in
     text: str
     needs: dict[str, Any]  # the variables that it takes for granted
-    condition: str = "lambda *_, **__: True"  # on the arguments, for the op to be f
-    public: bool = True  # whether it can be pasted
+    condition: str  # on the arguments, for the op to be f
+    public: bool  # whether it can be pasted
     careful: bool = True  # whether it is as accurate as f on extreme numbers
 
     def run(self) -> tuple[Op, Callable[..., bool]]:
@@ -49,7 +49,7 @@ def labels_in(forward: Forward) -> dict[Expr, Expr]:
     }
 
 
-def from_chain_rule(signature: Signature, differentiable: Iterable[int]) -> OpSource:
+def from_chain_rule(signature: Signature, differentiable: Iterable[int]) -> str:
     """The source of an op that runs f itself, and so is right for whatever f does."""
     names, chosen = [x.name for x in signature.arguments], list(differentiable)
     g, out, f = (_free(name, names) for name in ("g", "out", signature.name))
@@ -60,8 +60,7 @@ def from_chain_rule(signature: Signature, differentiable: Iterable[int]) -> OpSo
         for k, i in enumerate(chosen)
     }
     start = f"# {f} is your function. Each rule runs the chain rule through it.\n"
-    text = _assembled(signature, f"{start}def forward({inputs}):\n    return {vjp}[0]", rules)
-    return OpSource(f"{signature.name}_op", text, {f: signature.function})
+    return _assembled(signature, f"{start}def forward({inputs}):\n    return {vjp}[0]", rules)
 
 
 def _free(name: str, taken: list[str]) -> str:
